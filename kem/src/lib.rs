@@ -1,0 +1,2 @@
+//! Fyber, a research post-quantum KEM.
+#![no_std]
