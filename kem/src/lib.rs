@@ -1,2 +1,44 @@
-//! Fyber, a research post-quantum KEM.
+//! Fyber, a post-quantum KEM over the rings Z_q\[x\]/(x^n - x^(n/2) + 1).
+//!
+//! Fyber is a research scheme: it is not standardised, and we know of no independent
+//! cryptanalysis. Keys and ciphertexts follow `docs/fyber.md` and interoperate with nothing else.
+//!
+//! ```
+//! use fyber_kem::{Fyber576, Params, raw};
+//!
+//! // Both must come from a cryptographic random generator.
+//! let seed = [1; 32];
+//! let message = [2; Fyber576::MESSAGE_SIZE];
+//!
+//! let mut public_key = [0; Fyber576::PUBLIC_KEY_SIZE];
+//! raw::public_key::<Fyber576>(&seed, &mut public_key)?;
+//!
+//! let mut ciphertext = [0; Fyber576::CIPHERTEXT_SIZE];
+//! let sent = raw::encapsulate::<Fyber576>(&public_key, &message, &mut ciphertext)?;
+//! let received = raw::decapsulate::<Fyber576>(&seed, &ciphertext)?;
+//! assert_eq!(sent, received);
+//! # Ok::<(), fyber_kem::Error>(())
+//! ```
+
 #![no_std]
+
+mod array;
+mod backend;
+mod error;
+mod fo;
+mod hash;
+mod key_code;
+mod keys;
+mod params;
+mod pke;
+pub mod raw;
+mod ring;
+mod sample;
+mod secret;
+mod sponge;
+pub mod vectors;
+
+pub use error::Error;
+pub use keys::{ExpandedKey, PublicKey};
+pub use params::{Fyber576, Fyber648, Fyber768, Fyber864, Fyber1152, Params, SETS, SetInfo};
+pub use secret::SharedSecret;

@@ -1,0 +1,161 @@
+//! The Fujisaki-Okamoto transform with implicit rejection, which makes a KEM of the encryption.
+
+use crate::array::{Aligned, Zero};
+use crate::backend::Backend;
+use crate::error::Error;
+use crate::hash::{self, Seeds};
+use crate::params::Params;
+use crate::pke::{Matrix, Scheme};
+use crate::secret::{Secret, SharedSecret, declassify, difference};
+
+/// A public key, ready for use.
+#[derive(Clone, Copy)]
+pub(crate) struct Recipient<'a, P: Params> {
+    pub(crate) matrix: Matrix<'a, P>,
+    pub(crate) t: &'a P::Vector,
+    pub(crate) hash: &'a [u8; 32],
+}
+
+impl<P: Params, B: Backend> Scheme<P, B> {
+    pub(crate) fn encapsulate_to(
+        self,
+        key: Recipient<P>,
+        message: &[u8],
+        ciphertext: &mut [u8],
+    ) -> Result<SharedSecret, Error> {
+        Error::check_length("message", message, P::MESSAGE_SIZE)?;
+        Error::check_length("ciphertext", ciphertext, P::CIPHERTEXT_SIZE)?;
+        let [secret, coins] = &*hash::message::<P, B>(self.backend, key.hash, message);
+        self.encrypt(key.matrix, key.t, message, coins, &mut |offset, piece| {
+            ciphertext[offset..][..piece.len()].copy_from_slice(piece);
+        });
+        // Public: the ciphertext is sent.
+        declassify(ciphertext);
+        Ok(SharedSecret::new(secret))
+    }
+
+    /// The secret of `message` if it encrypts to `ciphertext`, and otherwise one that `z` decides.
+    pub(crate) fn confirm(
+        self,
+        key: Recipient<P>,
+        z: &[u8; 32],
+        message: &P::Message,
+        ciphertext: &[u8],
+    ) -> SharedSecret {
+        let [secret, coins] = &*hash::message::<P, B>(self.backend, key.hash, message.as_ref());
+        let mut differs = 0;
+        self.encrypt(key.matrix, key.t, message.as_ref(), coins, &mut |offset, piece| {
+            differs |= difference(&ciphertext[offset..], piece);
+        });
+        let mut secret = SharedSecret::new(secret);
+        secret.replace_if(differs, &hash::rejection::<P, B>(self.backend, z, ciphertext));
+        secret
+    }
+
+    /// Writes the public key of `seeds`, and leaves its secret vector in `s`.
+    fn key_pair(self, seeds: &Seeds, s: &mut P::Vector, public_key: &mut [u8]) {
+        let t = &mut Aligned(P::Vector::ZERO).0;
+        self.generate(Matrix::Streamed(seeds.rho::<P>()), seeds.noise(), s, t);
+        self.encode_public_key(seeds.rho::<P>(), t, public_key);
+    }
+
+    pub(crate) fn public_key(self, seed: &[u8; 32], out: &mut [u8]) -> Result<(), Error> {
+        Error::check_length("public key", out, P::PUBLIC_KEY_SIZE)?;
+        let mut s = Secret::<P::Vector>::ZERO;
+        self.key_pair(&Seeds::new::<P, B>(self.backend, seed), &mut s, out);
+        Ok(())
+    }
+
+    pub(crate) fn check_public_key(self, public_key: &[u8]) -> Result<(), Error> {
+        let t = &mut Aligned(P::Vector::ZERO).0;
+        self.decode_public_key(public_key, t).map(drop)
+    }
+
+    pub(crate) fn encapsulate(
+        self,
+        public_key: &[u8],
+        message: &[u8],
+        ciphertext: &mut [u8],
+    ) -> Result<SharedSecret, Error> {
+        let t = &mut Aligned(P::Vector::ZERO).0;
+        let matrix = Matrix::Streamed(self.decode_public_key(public_key, t)?);
+        let hash = &hash::public_key::<P, B>(self.backend, public_key);
+        self.encapsulate_to(Recipient { matrix, t, hash }, message, ciphertext)
+    }
+
+    pub(crate) fn decapsulate(
+        self,
+        seed: &[u8; 32],
+        ciphertext: &[u8],
+    ) -> Result<SharedSecret, Error> {
+        Error::check_length("ciphertext", ciphertext, P::CIPHERTEXT_SIZE)?;
+        let seeds = Seeds::new::<P, B>(self.backend, seed);
+        let t = &mut Aligned(P::Vector::ZERO).0;
+        let mut message = Secret::<P::Message>::ZERO;
+        self.generate_and_decrypt(&seeds, ciphertext, t, &mut message);
+        let hash = &self.hash_of_key(seeds.rho::<P>(), t);
+        let key = Recipient { matrix: Matrix::Streamed(seeds.rho::<P>()), t, hash };
+        Ok(self.confirm(key, seeds.z(), &message, ciphertext))
+    }
+
+    /// A frame of its own, so that s is gone before encryption needs the stack.
+    #[inline(never)]
+    fn generate_and_decrypt(
+        self,
+        seeds: &Seeds,
+        ciphertext: &[u8],
+        t: &mut P::Vector,
+        message: &mut P::Message,
+    ) {
+        let mut s = Secret::<P::Vector>::ZERO;
+        self.generate(Matrix::Streamed(seeds.rho::<P>()), seeds.noise(), &mut s, t);
+        self.decrypt(&s, ciphertext, message);
+    }
+
+    #[inline(never)]
+    fn hash_of_key(self, rho: &[u8], t: &P::Vector) -> [u8; 32] {
+        let mut public_key = P::PublicKeyBytes::ZERO;
+        self.encode_public_key(rho, t, public_key.as_mut());
+        hash::public_key::<P, B>(self.backend, public_key.as_ref())
+    }
+
+    pub(crate) fn packed_key(
+        self,
+        seed: &[u8; 32],
+        public_key: &mut [u8],
+        packed: &mut [u8],
+    ) -> Result<(), Error> {
+        Error::check_length("public key", public_key, P::PUBLIC_KEY_SIZE)?;
+        Error::check_length("packed key", packed, P::PACKED_KEY_SIZE)?;
+        let seeds = Seeds::new::<P, B>(self.backend, seed);
+        let mut s = Secret::<P::Vector>::ZERO;
+        self.key_pair(&seeds, &mut s, public_key);
+        let (s_bytes, rest) = packed.split_at_mut(P::S_SIZE);
+        let (key_bytes, rest) = rest.split_at_mut(P::PUBLIC_KEY_SIZE);
+        self.pack_s(&s, s_bytes);
+        key_bytes.copy_from_slice(public_key);
+        rest[..32].copy_from_slice(&hash::public_key::<P, B>(self.backend, public_key));
+        rest[32..].copy_from_slice(seeds.z());
+        Ok(())
+    }
+
+    pub(crate) fn decapsulate_packed(
+        self,
+        packed: &[u8],
+        ciphertext: &[u8],
+    ) -> Result<SharedSecret, Error> {
+        Error::check_length("packed key", packed, P::PACKED_KEY_SIZE)?;
+        Error::check_length("ciphertext", ciphertext, P::CIPHERTEXT_SIZE)?;
+        let (s_bytes, rest) = packed.split_at(P::S_SIZE);
+        let (public_key, rest) = rest.split_at(P::PUBLIC_KEY_SIZE);
+        let hash_and_z = rest.as_chunks().0;
+        // Holds s, and then t.
+        let mut vector = Secret::<P::Vector>::ZERO;
+        let mut message = Secret::<P::Message>::ZERO;
+        self.unpack_s(s_bytes, &mut vector);
+        self.decrypt(&vector, ciphertext, &mut message);
+        let matrix = Matrix::Streamed(self.decode_public_key(public_key, &mut vector)?);
+        let key = Recipient { matrix, t: &*vector, hash: &hash_and_z[0] };
+        Ok(self.confirm(key, &hash_and_z[1], &message, ciphertext))
+    }
+}

@@ -1,0 +1,104 @@
+//! Holding, comparing and choosing secrets in constant time.
+
+use core::fmt;
+use core::ops::{Deref, DerefMut};
+
+use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
+use zeroize::{ZeroizeOnDrop, Zeroizing};
+
+use crate::array::{Aligned, Zero};
+
+/// A buffer that is wiped when dropped.
+///
+/// `Zeroizing` would write it one element at a time, which costs as much as an NTT.
+#[derive(Clone)]
+pub(crate) struct Secret<T: Zero>(Aligned<T>);
+
+impl<T: Zero> Secret<T> {
+    pub(crate) const ZERO: Self = Self(Zero::ZERO);
+}
+
+impl<T: Zero> Deref for Secret<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0.0
+    }
+}
+
+impl<T: Zero> DerefMut for Secret<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0.0
+    }
+}
+
+impl<T: Zero> Drop for Secret<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.0 = T::ZERO;
+        zeroize::optimization_barrier(&self.0);
+    }
+}
+
+/// The 32 bytes that both sides of an encapsulation learn.
+///
+/// Zeroized on drop, compared in constant time and hidden from `Debug`.
+#[derive(Clone)]
+pub struct SharedSecret(Zeroizing<[u8; 32]>);
+
+impl SharedSecret {
+    pub(crate) fn new(bytes: &[u8; 32]) -> Self {
+        Self(Zeroizing::new(*bytes))
+    }
+
+    /// The secret itself.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    /// Becomes `other` unless `difference` is zero.
+    pub(crate) fn replace_if(&mut self, difference: u8, other: &[u8; 32]) {
+        let differs = difference.ct_ne(&0);
+        for (byte, other) in self.0.iter_mut().zip(other) {
+            byte.conditional_assign(other, differs);
+        }
+    }
+}
+
+impl ConstantTimeEq for SharedSecret {
+    fn ct_eq(&self, other: &Self) -> Choice {
+        difference(self.as_bytes(), other.as_bytes()).ct_eq(&0)
+    }
+}
+
+impl PartialEq for SharedSecret {
+    fn eq(&self, other: &Self) -> bool {
+        self.ct_eq(other).into()
+    }
+}
+
+impl Eq for SharedSecret {}
+
+impl ZeroizeOnDrop for SharedSecret {}
+
+impl fmt::Debug for SharedSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SharedSecret(..)")
+    }
+}
+
+/// Zero exactly if the slices agree, over the length of the shorter.
+pub(crate) fn difference(a: &[u8], b: &[u8]) -> u8 {
+    let difference = a.iter().zip(b).fold(0, |sum, (a, b)| sum | (a ^ b));
+    // A compiler that saw only a test for zero would be free to leave the loop early.
+    zeroize::optimization_barrier(&difference);
+    difference
+}
+
+/// Marks a value that was computed from secrets as public from here on.
+///
+/// Every such point calls this and says why, so that a constant-time checker has one place to hook.
+#[inline(always)]
+pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {}
