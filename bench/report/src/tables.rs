@@ -1,0 +1,85 @@
+//! The Markdown tables.
+
+use std::path::Path;
+
+use crate::Result;
+use crate::results::{Line, PAIRS, PLATFORMS, Results, read, set_title};
+
+/// A table whose first column names the row and whose others hold figures.
+fn table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let header: Vec<_> = header.iter().map(AsRef::as_ref).collect();
+    let mut text =
+        format!("| {} |\n|---|{}\n", header.join(" | "), "--:|".repeat(header.len() - 1));
+    text.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
+    text
+}
+
+/// A row for each platform and a column for each compared pair of sets.
+fn by_platform_and_pair(
+    heading: impl Fn([&str; 2]) -> String,
+    cell: impl Fn(&str, [&str; 2]) -> Result<String>,
+) -> Result<String> {
+    let header = [vec!["back end".to_owned()], PAIRS.map(heading).to_vec()].concat();
+    let row = |(platform, title, _): (&str, &str, &str)| {
+        [Ok(title.to_owned())].into_iter().chain(PAIRS.map(|pair| cell(platform, pair))).collect()
+    };
+    Ok(table(&header, PLATFORMS.into_iter().map(row).collect::<Result<Vec<_>>>()?))
+}
+
+pub fn ratios(results: &Results) -> Result<String> {
+    by_platform_and_pair(
+        |pair| pair.map(set_title).join(" / "),
+        |platform, pair| {
+            let lines = results.contest(platform, pair)?;
+            let ratio = lines[0].total() / lines[1].total();
+            Ok(format!("**{ratio:.2}** of {}", lines[1].text("implementation")))
+        },
+    )
+}
+
+/// From the profiles in `folder`, whose lines are a percentage and a function's name.
+pub fn keccak_shares(folder: &Path) -> Result<String> {
+    by_platform_and_pair(
+        |[set, _]| set_title(set),
+        |platform, [set, _]| {
+            let mut share = 0.0;
+            for line in read(&folder.join(format!("{platform}.{set}")))?.lines() {
+                if line.contains("keccak") || line.contains("permute") {
+                    share += line.split_whitespace().next().unwrap_or_default().parse::<f64>()?;
+                }
+            }
+            if share == 0.0 {
+                return Err(format!("no Keccak in the profile of {set} on {platform}").into());
+            }
+            Ok(format!("{share:.0}%"))
+        },
+    )
+}
+
+pub fn costs(results: &Results, platform: &str, unit: &str) -> String {
+    let row = |line: &Line| {
+        let cached = line.costs("_cached");
+        let costs = line.costs("").into_iter().flatten().chain([line.total()]).map(Some);
+        let costs = costs.chain([1, 2].map(|i| cached.map(|costs| costs[i])));
+        let cells = costs.map(|cost| cost.map(|cost| line.show(cost)).unwrap_or_default());
+        [line.title()].into_iter().chain(cells).collect()
+    };
+    let header = [unit, "keygen", "encaps", "decaps", "sum", "encaps, cached", "decaps, cached"];
+    table(&header, results.on(platform).map(row))
+}
+
+/// What a node pays: Fyber from a seed key, built for speed and for size, beside the peers.
+pub fn firmware(fast: &Results, small: &Results) -> String {
+    let cells = |line: &Line| {
+        let form = if line.is_fyber() { "_seed" } else { "" };
+        let costs = line.costs(form).into_iter().flatten().map(|cost| line.show(cost));
+        let stack =
+            line.figures(&format!("{form}_stack")).into_iter().flatten().fold(0.0, f64::max);
+        [costs.collect::<Vec<_>>().join(" / "), format!("{stack}")]
+    };
+    let row = |(fast, small): (&Line, &Line)| {
+        [fast.title()].into_iter().chain(cells(fast)).chain(cells(small)).collect()
+    };
+    let header = ["", "opt-level 3", "stack", "opt-level \"s\"", "stack"];
+    table(&header, fast.on("cortex-m4").zip(small.on("cortex-m4")).map(row))
+}
