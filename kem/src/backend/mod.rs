@@ -4,8 +4,14 @@
 //! [`Lanes`] type, so a back end names its vector type and overrides what it can do better. All
 //! back ends agree modulo q, though not always on the representative.
 
+#[cfg(avx2)]
+mod avx2;
 mod keccak;
 mod lanes;
+#[cfg(neon)]
+mod neon;
+#[cfg(any(avx2, neon))]
+mod parallel;
 mod portable;
 
 use crate::array::{Array, Zero};
@@ -16,17 +22,31 @@ use crate::sample::{self, MATRIX_WORDS, NoiseBlock};
 use crate::sponge::TURBOSHAKE256;
 use lanes::Lanes;
 
+#[cfg(avx2)]
+pub(crate) use avx2::Avx2;
 pub(crate) use portable::Portable;
 
-/// The best back end that needs no detection at run time.
+// `Baseline` is the best back end that needs no detection at run time.
+#[cfg(not(neon))]
 pub(crate) use Portable as Baseline;
+#[cfg(neon)]
+pub(crate) use neon::Neon as Baseline;
 
 /// Evaluates `$body` with `$scheme` bound to the set `$set` on the best back end.
 macro_rules! with_scheme {
-    ($set:ty, |$scheme:ident| $body:expr) => {{
-        let $scheme = $crate::pke::Scheme::<$set, _>::new($crate::backend::Baseline);
-        $body
-    }};
+    ($set:ty, |$scheme:ident| $body:expr) => {
+        match () {
+            #[cfg(avx2)]
+            () if let Some(backend) = $crate::backend::Avx2::detect() => {
+                let $scheme = $crate::pke::Scheme::<$set, _>::new(backend);
+                $body
+            }
+            () => {
+                let $scheme = $crate::pke::Scheme::<$set, _>::new($crate::backend::Baseline);
+                $body
+            }
+        }
+    };
 }
 pub(crate) use with_scheme;
 

@@ -119,12 +119,9 @@ impl Lanes for Row {
     }
 
     #[inline(always)]
-    fn transpose(rows: [Self; 8]) -> [Self; 8] {
-        let mut out = [Self::ZERO; 8];
-        for (i, out) in out.iter_mut().enumerate() {
-            *out = Self(each!(j => rows[j].0[i]));
-        }
-        out
+    fn interleave(self, other: Self) -> [Self; 2] {
+        let both = [self.0, other.0];
+        [Self(each!(i => both[i % 2][i / 2])), Self(each!(i => both[i % 2][4 + i / 2]))]
     }
 
     #[inline(always)]

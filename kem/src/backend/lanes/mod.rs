@@ -63,8 +63,8 @@ pub(crate) trait Lanes: Zero {
     /// The low and the high 16 bits.
     fn halves(wide: Self::Wide) -> (Self, Self);
 
-    /// Transposes the 8 by 8 matrix in each row.
-    fn transpose(rows: [Self; 8]) -> [Self; 8];
+    /// In each row, lanes of `self` and `other` by turns: from their first halves, then the rest.
+    fn interleave(self, other: Self) -> [Self; 2];
 
     /// Packs lanes of `bits` bits, at most 12, into `bits` bytes a row. Up to 16 bytes from the
     /// start of each row's place may be overwritten.

@@ -25,7 +25,7 @@ pub(crate) fn ntt<V: Lanes, R: Poly>(polys: &mut [R]) {
             for (k, x) in x.iter_mut().enumerate() {
                 *x = load(polys, column + k * R::ROWS);
             }
-            rows[column..][..8].copy_from_slice(&V::transpose(split_into_lanes(x, twiddles)));
+            rows[column..][..8].copy_from_slice(&transpose(split_into_lanes(x, twiddles)));
         }
         // To at most 4.9, then 6.2.
         for start in 0..block::<R>() {
@@ -71,7 +71,7 @@ pub(crate) fn inverse_ntt<V: Lanes, R: Poly>(polys: &mut [R]) {
         for column in super::covering(R::ROWS, 8) {
             let mut x = [V::ZERO; 8];
             x.copy_from_slice(&rows[column..][..8]);
-            for (k, x) in join_lanes::<V, R>(V::transpose(x), twiddles).iter().enumerate() {
+            for (k, x) in join_lanes::<V, R>(transpose(x), twiddles).iter().enumerate() {
                 store(*x, polys, column + k * R::ROWS);
             }
         }
@@ -101,6 +101,18 @@ fn store<V: Lanes, R: Poly>(x: V, polys: &mut [R], at: usize) {
 #[inline(always)]
 fn last<V: Lanes, R>(polys: &[R]) -> usize {
     if V::ROWS == 1 { 0 } else { polys.len() - 1 }
+}
+
+/// Transposes the 8 by 8 matrix in each row, by three perfect shuffles.
+#[inline(always)]
+fn transpose<V: Lanes>(mut x: [V; 8]) -> [V; 8] {
+    for _ in 0..3 {
+        let old = x;
+        for k in 0..4 {
+            [x[2 * k], x[2 * k + 1]] = old[k].interleave(old[k + 4]);
+        }
+    }
+    x
 }
 
 #[inline(always)]

@@ -1,0 +1,23 @@
+//! Names the back end that the target can use, so that the conditions stand in one place.
+
+use std::env;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(avx2, neon)");
+    println!("cargo::rustc-check-cfg=cfg(fyber_backend, values(\"portable\"))");
+
+    let cfg = |name: &str| env::var(format!("CARGO_CFG_{name}")).unwrap_or_default();
+    let has = |feature: &str| cfg("TARGET_FEATURE").split(',').any(|name| name == feature);
+    if cfg("FYBER_BACKEND") == "portable" {
+        return;
+    }
+    // Kernels and soft-float targets have the architecture, but may not touch vector registers.
+    match cfg("TARGET_ARCH").as_str() {
+        "x86_64" if has("sse2") => println!("cargo::rustc-cfg=avx2"),
+        "aarch64" if has("neon") && cfg("TARGET_ENDIAN") == "little" => {
+            println!("cargo::rustc-cfg=neon");
+        }
+        _ => {}
+    }
+}

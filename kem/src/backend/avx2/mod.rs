@@ -1,0 +1,72 @@
+//! The back end for x86-64 processors with AVX2, BMI1 and BMI2, detected at run time.
+
+#![allow(unsafe_code)]
+
+mod streams;
+mod vector;
+
+use super::{Backend, keccak, parallel};
+use crate::array::Zero;
+use crate::hash::Label;
+use crate::sample::NoiseBlock;
+
+cpufeatures::new!(features, "avx2", "bmi1", "bmi2");
+
+/// Proof that the processor has the features.
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    #[inline]
+    pub(crate) fn detect() -> Option<Self> {
+        features::get().then_some(Self(()))
+    }
+}
+
+impl Backend for Avx2 {
+    type Lanes = vector::TwoRows;
+    type State = [u64; 25];
+    type Batch<T: Zero> = [T; 4];
+
+    #[inline(always)]
+    fn enter<T>(self, kernel: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,bmi1,bmi2")]
+        fn with_features<T>(kernel: impl FnOnce() -> T) -> T {
+            kernel()
+        }
+        // SAFETY: `self` comes from `detect`, which found these features.
+        unsafe { with_features(kernel) }
+    }
+
+    #[inline(never)]
+    fn permute(self, state: &mut [u64; 25], rounds: usize) {
+        self.enter(
+            #[inline(always)]
+            || keccak::permute(state, rounds),
+        );
+    }
+
+    #[inline]
+    fn xor_words(self, state: &mut [u64; 25], first: usize, words: &[[u8; 8]]) {
+        keccak::xor_words(state, first, words);
+    }
+
+    #[inline]
+    fn read_words(self, state: &[u64; 25], words: &mut [[u8; 8]]) {
+        keccak::read_words(state, words);
+    }
+
+    fn noise_blocks(self, label: Label, seed: &[u8; 32], blocks: &mut [NoiseBlock; 4]) {
+        self.enter(
+            #[inline(always)]
+            || parallel::noise_blocks(self, label, seed, blocks),
+        );
+    }
+
+    fn matrix_rows(self, label: Label, rho: &[u8], width: usize, rows: &mut [i16]) {
+        self.enter(
+            #[inline(always)]
+            || parallel::matrix_rows(self, label, rho, width, rows),
+        );
+    }
+}

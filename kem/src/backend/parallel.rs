@@ -1,0 +1,65 @@
+//! The matrix and noise streams, for back ends that permute `W` Keccak states at once.
+
+use crate::array::{Aligned, Zero};
+use crate::hash::Label;
+use crate::sample::NoiseBlock;
+use crate::secret::Secret;
+use crate::sponge::{END_OF_BLOCK, Function, TURBOSHAKE128, TURBOSHAKE256, last_word};
+
+/// Word i of state k is at `[i][k]`.
+pub(super) type States<const W: usize> = [[u64; W]; 25];
+
+pub(super) trait Parallel<const W: usize>: Copy {
+    /// Twelve rounds on each state.
+    fn permute_all(self, states: &mut States<W>);
+
+    /// Fills each row from the start with the digits of its state's block, and leaves in its place
+    /// the part that is still empty.
+    fn uniform_all(self, states: &States<W>, rows: &mut [&mut [i16]; W]);
+}
+
+/// Absorbs `label.advance(k) || seed`, which is less than a block, into zero state k.
+#[inline(always)]
+fn absorb<const W: usize>(states: &mut States<W>, function: Function, label: Label, seed: &[u8]) {
+    states[0] = core::array::from_fn(|k| u64::from_le_bytes(label.advance(k).0));
+    let (words, rest) = seed.as_chunks();
+    for (state, word) in states[1..].iter_mut().zip(words) {
+        *state = [u64::from_le_bytes(*word); W];
+    }
+    states[1 + words.len()] = [last_word(rest, function.suffix); W];
+    states[function.rate / 8 - 1] = [END_OF_BLOCK; W];
+}
+
+#[inline(always)]
+pub(super) fn noise_blocks<const W: usize>(
+    backend: impl Parallel<W>,
+    label: Label,
+    seed: &[u8; 32],
+    blocks: &mut [NoiseBlock; W],
+) {
+    let mut states = Secret::<States<W>>::ZERO;
+    absorb(&mut states, TURBOSHAKE256, label, seed);
+    backend.permute_all(&mut states);
+    for (k, block) in blocks.iter_mut().enumerate() {
+        for (word, state) in block.as_chunks_mut().0.iter_mut().zip(&*states) {
+            *word = state[k].to_le_bytes();
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn matrix_rows<const W: usize>(
+    backend: impl Parallel<W>,
+    label: Label,
+    rho: &[u8],
+    width: usize,
+    mut all: &mut [i16],
+) {
+    let mut rows = core::array::from_fn(|_| all.split_off_mut(..width).unwrap_or_default());
+    let states = &mut Aligned(States::<W>::ZERO).0;
+    absorb(states, TURBOSHAKE128, label, rho);
+    while rows.iter().any(|row| !row.is_empty()) {
+        backend.permute_all(states);
+        backend.uniform_all(states, &mut rows);
+    }
+}
