@@ -22,7 +22,7 @@ pub(crate) struct Merge {
 }
 
 impl Merge {
-    const fn new(radix: u16, high_range: u16) -> Self {
+    pub(crate) const fn new(radix: u16, high_range: u16) -> Self {
         let reciprocal = ((1u64 << 32) / radix as u64) as u32;
         let mut merge =
             Self { radix, reciprocal, range: radix as u32 * high_range as u32, bytes: 0 };

@@ -78,18 +78,20 @@ impl<P: Params> fmt::Debug for PublicKey<P> {
 
 /// A private key with everything cached that its seed expands to: 7 to 16 KB.
 ///
-/// Store the seed, not this. Zeroized on drop and hidden from `Debug`.
+/// Zeroized on drop and hidden from `Debug`. A move leaves a copy behind, so box it early.
 #[derive(Clone)]
 pub struct ExpandedKey<P: Params> {
     public: PublicKey<P>,
     s: Secret<P::Vector>,
     z: Secret<[u8; 32]>,
+    seed: Secret<[u8; 32]>,
 }
 
 impl<P: Params> ExpandedKey<P> {
     /// Expands `seed`, which must be secret and uniformly random.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        let mut key = Self { public: PublicKey::BLANK, s: Secret::ZERO, z: Secret::ZERO };
+        let mut key =
+            Self { public: PublicKey::BLANK, s: Secret::ZERO, z: Secret::ZERO, seed: Secret::ZERO };
         with_scheme!(P, |scheme| key.expand(scheme, seed));
         key
     }
@@ -102,6 +104,12 @@ impl<P: Params> ExpandedKey<P> {
         scheme.encode_public_key(seeds.rho::<P>(), t, bytes.as_mut());
         *hash = hash::public_key::<P, B>(scheme.backend, bytes.as_ref());
         *self.z = *seeds.z();
+        *self.seed = *seed;
+    }
+
+    /// The seed, which is all that need be stored.
+    pub fn seed(&self) -> &[u8; 32] {
+        &self.seed
     }
 
     /// The public half.
@@ -117,6 +125,12 @@ impl<P: Params> ExpandedKey<P> {
             scheme.decrypt(&self.s, ciphertext, &mut message);
             scheme.confirm(self.public.recipient(), &self.z, &message, ciphertext)
         }))
+    }
+
+    /// The secret of `bytes` that are plainly no ciphertext.
+    #[cfg(feature = "traits")]
+    pub(crate) fn reject(&self, bytes: &[u8]) -> Secret<[u8; 32]> {
+        with_scheme!(P, |scheme| hash::rejection::<P, _>(scheme.backend, &self.z, bytes))
     }
 }
 

@@ -19,6 +19,16 @@
 //! assert_eq!(sent, received);
 //! # Ok::<(), fyber_kem::Error>(())
 //! ```
+//!
+//! [`raw`] works from bytes in a few kilobytes of stack. [`ExpandedKey`] and [`PublicKey`] cache
+//! what a key expands to, and are faster from the second use on.
+//!
+//! With the default feature `traits`, those two implement the RustCrypto `kem` traits. The traits'
+//! arrays do not come in Fyber's sizes, so through them public keys and ciphertexts are padded with
+//! zeros to a multiple of 16 bytes.
+//!
+//! AVX2 is used where it is detected, and NEON where the target has it. Building with
+//! `RUSTFLAGS='--cfg fyber_backend="portable"'` leaves only the portable code.
 
 #![no_std]
 
@@ -35,7 +45,12 @@ pub mod raw;
 mod ring;
 mod sample;
 mod secret;
+#[cfg(any(test, feature = "self-test"))]
+#[doc(hidden)]
+pub mod self_test;
 mod sponge;
+#[cfg(feature = "traits")]
+mod traits;
 pub mod vectors;
 
 pub use error::Error;

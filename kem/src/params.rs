@@ -88,6 +88,9 @@ macro_rules! sets {
                 const NAME: &'static str = $name;
             }
 
+            #[cfg(feature = "traits")]
+            crate::traits::impl_kem!($set);
+
             impl sealed::Shape for $set {
                 type Poly = [i16; $n];
                 type Vector = [Self::Poly; $rank];

@@ -5,10 +5,10 @@
 //! assert_eq!(vector.ciphertext().len(), 816);
 //! ```
 
-use crate::backend::with_scheme;
+use crate::backend::{Backend, with_scheme};
 use crate::hash::{Label, Purpose, hash};
 use crate::params::{Params, SETS, SetInfo, Visitor, visit};
-use crate::raw;
+use crate::pke::Scheme;
 use crate::sponge::TURBOSHAKE256;
 
 const LARGEST: &SetInfo = &SETS[SETS.len() - 1];
@@ -87,27 +87,31 @@ impl Visitor for Index {
     type Output = Option<TestVector>;
 
     fn visit<P: Params>(self) -> Option<TestVector> {
-        let (label, index) = (Label::new::<P>(Purpose::TestVector), self.0.to_le_bytes());
+        with_scheme!(P, |scheme| TestVector::new(scheme, self.0))
+    }
+}
+
+impl TestVector {
+    pub(crate) fn new<P: Params, B: Backend>(scheme: Scheme<P, B>, index: u64) -> Option<Self> {
+        let label = Label::new::<P>(Purpose::TestVector);
         let mut random = [0; TURBOSHAKE256.rate];
-        with_scheme!(P, |scheme| {
-            hash(scheme.backend, TURBOSHAKE256, label, None, &index, &mut random);
-        });
+        hash(scheme.backend, TURBOSHAKE256, label, None, &index.to_le_bytes(), &mut random);
         let (&seed, rest) = random.split_first_chunk()?;
         let (&position, rest) = rest.split_first_chunk()?;
         let mut message = Bytes::new(P::MESSAGE_SIZE);
         message.get_mut().copy_from_slice(&rest[..P::MESSAGE_SIZE]);
 
         let mut public_key = Bytes::new(P::PUBLIC_KEY_SIZE);
-        raw::public_key::<P>(&seed, public_key.get_mut()).ok()?;
+        scheme.public_key(&seed, public_key.get_mut()).ok()?;
         let mut ciphertext = Bytes::new(P::CIPHERTEXT_SIZE);
-        let shared = raw::encapsulate::<P>(public_key.get(), message.get(), ciphertext.get_mut());
+        let shared = scheme.encapsulate(public_key.get(), message.get(), ciphertext.get_mut());
 
         let bit = (usize::from(u16::from_le_bytes(position)) * 8 * P::CIPHERTEXT_SIZE) >> 16;
         let mut bad_ciphertext = ciphertext.clone();
         bad_ciphertext.get_mut()[bit / 8] ^= 1 << (bit % 8);
-        let rejected = raw::decapsulate::<P>(&seed, bad_ciphertext.get());
+        let rejected = scheme.decapsulate(&seed, bad_ciphertext.get());
 
-        Some(TestVector {
+        Some(Self {
             seed,
             public_key,
             message,

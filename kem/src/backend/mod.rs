@@ -55,6 +55,8 @@ pub(crate) use with_scheme;
 /// No kernel may branch on, index by or divide a coefficient or a hashed byte, except the three
 /// that see public data only: `uniform`, `matrix_rows` and `part_pairs`.
 pub(crate) trait Backend: Copy {
+    #[cfg(any(test, feature = "self-test"))]
+    const NAME: &str;
     /// The vector that the provided kernels compute with.
     type Lanes: Lanes;
     /// One Keccak state, in any representation in which the zero state is `ZERO`.

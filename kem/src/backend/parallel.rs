@@ -63,3 +63,39 @@ pub(super) fn matrix_rows<const W: usize>(
         backend.uniform_all(states, &mut rows);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::array;
+
+    use super::*;
+    use crate::self_test::streams::{digits, edge_blocks};
+
+    fn check<const W: usize>(backend: impl Parallel<W>) {
+        let mut next_block = edge_blocks();
+        for round in 0..240 {
+            let blocks: [_; W] = array::from_fn(|_| next_block());
+            let states = array::from_fn(|i| blocks.map(|block| block.get(i).map_or(0, |w| *w)));
+            let room: [_; W] = array::from_fn(|k| (round + 37 * k) % 120);
+            let mut buffers = [[0; 120]; W];
+            let mut rooms = room.into_iter();
+            let mut rows = buffers.each_mut().map(|row| &mut row[..rooms.next().unwrap()]);
+            backend.uniform_all(&states, &mut rows);
+            let left = rows.map(|row| row.len());
+            for k in 0..W {
+                let expected = blocks[k].into_iter().flat_map(digits).take(room[k]);
+                assert!(expected.eq(buffers[k][..room[k] - left[k]].iter().copied()));
+            }
+        }
+    }
+
+    #[test]
+    fn sampler_rejects_exactly_below_the_threshold() {
+        #[cfg(avx2)]
+        if let Some(backend) = crate::backend::Avx2::detect() {
+            check(backend);
+        }
+        #[cfg(neon)]
+        check(crate::backend::Baseline);
+    }
+}

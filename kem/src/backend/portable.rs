@@ -8,6 +8,8 @@ use crate::array::Zero;
 pub(crate) struct Portable;
 
 impl Backend for Portable {
+    #[cfg(any(test, feature = "self-test"))]
+    const NAME: &str = "portable";
     type Lanes = Row;
     type State = [u64; 25];
     type Batch<T: Zero> = [T; 1];

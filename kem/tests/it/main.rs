@@ -1,25 +1,34 @@
 //! The KEM through its public API.
-use fyber_kem::*;
 
-fn round_trip<P: Params>(public_key: usize, ciphertext: usize) {
-    assert_eq!((P::PUBLIC_KEY_SIZE, P::CIPHERTEXT_SIZE), (public_key, ciphertext));
-    for index in 0..50 {
-        let v = vectors::generate(P::NAME, index).unwrap();
-        let key = ExpandedKey::<P>::from_seed(v.seed());
-        assert_eq!(
-            raw::decapsulate::<P>(v.seed(), v.ciphertext()).unwrap().as_bytes(),
-            v.shared_secret()
-        );
-        assert_eq!(key.decapsulate_bytes(v.ciphertext()).unwrap().as_bytes(), v.shared_secret());
-        assert_ne!(v.shared_secret(), v.rejected_secret());
-    }
+/// Makes a test of each generic function for each set.
+macro_rules! for_each_set {
+    ($($check:ident),* $(,)?) => {$(
+        mod $check {
+            for_each_set!(@sets $check:
+                fyber576 Fyber576, fyber648 Fyber648, fyber768 Fyber768, fyber864 Fyber864,
+                fyber1152 Fyber1152);
+        }
+    )*};
+    (@sets $check:ident: $($name:ident $set:ident),*) => {$(
+        #[test]
+        fn $name() {
+            super::$check::<fyber_kem::$set>();
+        }
+    )*};
 }
 
-#[test]
-fn every_set_round_trips() {
-    round_trip::<Fyber576>(871, 816);
-    round_trip::<Fyber648>(980, 918);
-    round_trip::<Fyber768>(1153, 1176);
-    round_trip::<Fyber864>(1297, 1350);
-    round_trip::<Fyber1152>(1729, 1800);
+mod api;
+mod bad_input;
+#[cfg(feature = "traits")]
+mod traits;
+
+fn vector<P: fyber_kem::Params>(index: u64) -> fyber_kem::vectors::TestVector {
+    fyber_kem::vectors::generate(P::NAME, index).unwrap()
+}
+
+/// The public key of `seed`, and its packed private key.
+fn packed<P: fyber_kem::Params>(seed: &[u8; 32]) -> (Vec<u8>, Vec<u8>) {
+    let mut keys = (vec![0; P::PUBLIC_KEY_SIZE], vec![0; P::PACKED_KEY_SIZE]);
+    fyber_kem::raw::packed_key::<P>(seed, &mut keys.0, &mut keys.1).unwrap();
+    keys
 }

@@ -24,6 +24,8 @@ impl Avx2 {
 }
 
 impl Backend for Avx2 {
+    #[cfg(any(test, feature = "self-test"))]
+    const NAME: &str = "avx2";
     type Lanes = vector::TwoRows;
     type State = [u64; 25];
     type Batch<T: Zero> = [T; 4];

@@ -3,6 +3,8 @@
 //! Everything here is `inline(always)` and free of closures: it must end up inside the function
 //! that enables the processor's features, or each operation would be a call.
 
+#[cfg(test)]
+mod bounds;
 mod coding;
 mod ntt;
 mod product;

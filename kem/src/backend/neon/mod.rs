@@ -22,6 +22,8 @@ use crate::sample::{self, NoiseBlock};
 pub(crate) struct Neon;
 
 impl Backend for Neon {
+    #[cfg(any(test, feature = "self-test"))]
+    const NAME: &str = "neon";
     type Lanes = vector::Row;
     type State = [u64; 25];
     type Batch<T: Zero> = [T; 2];
