@@ -4,7 +4,7 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(avx2, neon)");
+    println!("cargo::rustc-check-cfg=cfg(avx2, neon, cortex_m4)");
     println!("cargo::rustc-check-cfg=cfg(fyber_backend, values(\"portable\"))");
 
     let cfg = |name: &str| env::var(format!("CARGO_CFG_{name}")).unwrap_or_default();
@@ -17,6 +17,10 @@ fn main() {
         "x86_64" if has("sse2") => println!("cargo::rustc-cfg=avx2"),
         "aarch64" if has("neon") && cfg("TARGET_ENDIAN") == "little" => {
             println!("cargo::rustc-cfg=neon");
+        }
+        // Stable Rust does not report the DSP extension, which is what the E in ARMv7E-M means.
+        "arm" if env::var("TARGET").is_ok_and(|target| target.starts_with("thumbv7em-")) => {
+            println!("cargo::rustc-cfg=cortex_m4");
         }
         _ => {}
     }

@@ -6,12 +6,16 @@
 
 #[cfg(avx2)]
 mod avx2;
+#[cfg(cortex_m4)]
+mod cortex_m4;
+#[cfg_attr(cortex_m4, allow(dead_code))]
 mod keccak;
 mod lanes;
 #[cfg(neon)]
 mod neon;
 #[cfg(any(avx2, neon))]
 mod parallel;
+#[cfg_attr(cortex_m4, allow(dead_code))]
 mod portable;
 
 use crate::array::{Array, Zero};
@@ -24,11 +28,14 @@ use lanes::Lanes;
 
 #[cfg(avx2)]
 pub(crate) use avx2::Avx2;
+#[cfg_attr(cortex_m4, allow(unused_imports))]
 pub(crate) use portable::Portable;
 
 // `Baseline` is the best back end that needs no detection at run time.
-#[cfg(not(neon))]
+#[cfg(not(any(cortex_m4, neon)))]
 pub(crate) use Portable as Baseline;
+#[cfg(cortex_m4)]
+pub(crate) use cortex_m4::CortexM4 as Baseline;
 #[cfg(neon)]
 pub(crate) use neon::Neon as Baseline;
 
