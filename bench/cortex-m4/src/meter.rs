@@ -36,7 +36,7 @@ pub fn measure(work: impl FnOnce()) -> Usage {
         TIMER_CONTROL.write_volatile(1);
         TIMER_VALUE.write_volatile(u32::MAX);
         work();
-        let ticks = u64::from(u32::MAX - TIMER_VALUE.read_volatile());
+        let nanoseconds = u64::from(u32::MAX - TIMER_VALUE.read_volatile()) * NANOSECONDS_PER_TICK;
 
         let mut words = PAINTED_WORDS;
         while words > 0 && top.wrapping_sub(words).read_volatile() == PAINT {
@@ -44,7 +44,8 @@ pub fn measure(work: impl FnOnce()) -> Usage {
         }
         assert!(words < PAINTED_WORDS, "the stack went below the painted area");
         Usage {
-            instructions: (ticks * NANOSECONDS_PER_TICK / NANOSECONDS_PER_INSTRUCTION) as u32,
+            instructions: ((nanoseconds + NANOSECONDS_PER_INSTRUCTION / 2)
+                / NANOSECONDS_PER_INSTRUCTION) as u32,
             stack_bytes: 4 * words as u32,
         }
     }

@@ -3,16 +3,12 @@
 #![no_std]
 #![no_main]
 
-mod meter;
-
+use bench_cortex_m4::{meter, usage_of};
 use bench_subjects::{
     KeyForm, Label, Operation, Platform, Record, Subject, Visitor, counter_bytes, visit_all,
 };
-use cortex_m_rt::{ExceptionFrame, entry, exception};
+use cortex_m_rt::entry;
 use semihosting::{experimental::env, println, process};
-
-/// Instruction counts vary only with the key, through rejection sampling.
-const KEYS: u32 = 16;
 
 /// Prints each subject's mean instructions and greatest stack.
 struct Measure(Option<Record>);
@@ -20,24 +16,10 @@ struct Measure(Option<Record>);
 impl Visitor for Measure {
     #[inline(never)]
     fn visit(&mut self, label: Label, mut subject: impl Subject + 'static) {
-        let (instructions, stack) = measure(&mut subject);
+        let (instructions, stack) = usage_of(&mut subject);
         Record::add(&mut self.0, Platform::CortexM4, label, instructions, Some(stack))
             .inspect(|record| println!("{record}"));
     }
-}
-
-#[inline(never)]
-fn measure(subject: &mut dyn Subject) -> ([u32; 3], [u32; 3]) {
-    let (mut instructions, mut stack) = ([0; 3], [0; 3]);
-    for _ in 0..KEYS {
-        for (i, operation) in Operation::ALL.into_iter().enumerate() {
-            let usage = meter::measure(|| subject.run(operation, counter_bytes));
-            instructions[i] += usage.instructions;
-            stack[i] = usage.stack_bytes.max(stack[i]);
-        }
-        assert!(subject.agrees(), "encapsulation and decapsulation disagree");
-    }
-    (instructions.map(|sum| sum / KEYS), stack)
 }
 
 /// Runs one set over and over, for a profiler to watch.
@@ -57,7 +39,7 @@ impl Visitor for Repeat<'_> {
 
 #[entry]
 fn main() -> ! {
-    let arguments = env::args::<256>().expect("the command line");
+    let arguments = env::args::<1024>().expect("the command line");
     match (&arguments).nth(1).map(|set| set.expect("a set's name")) {
         Some(set) => {
             visit_all(Platform::CortexM4, &mut Repeat(set));
@@ -71,9 +53,4 @@ fn main() -> ! {
             process::exit(0)
         }
     }
-}
-
-#[exception]
-unsafe fn HardFault(frame: &ExceptionFrame) -> ! {
-    panic!("hard fault at {:#x}", frame.pc());
 }
