@@ -1,0 +1,127 @@
+//! Every use of TurboSHAKE in the protocol, and every domain label.
+
+use subtle::ConstantTimeEq;
+use turboshake::TurboShake256;
+use turboshake::digest::{ExtendableOutput, Update, XofReader};
+
+use crate::Secret;
+
+/// The domain of one hash call. The values are part of the wire protocol.
+#[derive(Clone, Copy)]
+pub(crate) enum Label {
+    // Keys and suites.
+    NodeSeed = 0x01,
+    GatewaySeed = 0x02,
+    KeyGeneration = 0x03,
+    Encapsulation = 0x04,
+    Hybrid = 0x05,
+    PublicKey = 0x06,
+    FilterKey = 0x07,
+    Mac = 0x08,
+    Draw = 0x09,
+    // Steps of a transcript.
+    Full = 0x10,
+    Resume = 0x11,
+    Rekey = 0x12,
+    KeyHash = 0x13,
+    Field = 0x14,
+    SharedSecret = 0x15,
+    // Outputs of a transcript.
+    ReplyKey = 0x20,
+    UplinkKey = 0x21,
+    DownlinkKey = 0x22,
+    RekeySecret = 0x23,
+    TicketId = 0x24,
+    TicketSecret = 0x25,
+    StreamId = 0x26,
+}
+
+/// `TurboSHAKE256(key ‖ label ‖ length ‖ data)`, where `data` is `parts` end to end.
+pub(crate) fn derive(key: &Secret, label: Label, parts: &[&[u8]]) -> Output {
+    let length: usize = parts.iter().map(|part| part.len()).sum();
+    let mut sponge = TurboShake256::default();
+    sponge.update(key.expose());
+    sponge.update(&[label as u8]);
+    sponge.update(&(length as u32).to_le_bytes());
+    parts.iter().for_each(|part| sponge.update(part));
+    Output(sponge.finalize_xof())
+}
+
+/// [`derive`] with the all-zero key.
+pub(crate) fn digest(label: Label, parts: &[&[u8]]) -> Output {
+    derive(&Secret::default(), label, parts)
+}
+
+/// A hash's output, read in order.
+pub(crate) struct Output(turboshake::TurboShake256Reader);
+
+impl Output {
+    pub(crate) fn fill(&mut self, out: &mut [u8]) {
+        self.0.read(out);
+    }
+
+    pub(crate) fn secret(&mut self) -> Secret {
+        Secret::filled(|bytes| self.fill(bytes))
+    }
+
+    pub(crate) fn array<const N: usize>(&mut self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.fill(&mut bytes);
+        bytes
+    }
+}
+
+/// A key for the MACs on handshake packets.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct MacKey(Secret);
+
+impl MacKey {
+    /// Uses `secret` as a MAC key.
+    pub fn new(secret: Secret) -> Self {
+        Self(secret)
+    }
+
+    /// The MAC of `parts` end to end.
+    pub fn mac<const N: usize>(&self, parts: &[&[u8]]) -> [u8; N] {
+        derive(&self.0, Label::Mac, parts).array()
+    }
+
+    /// Compares `mac` with the right one in constant time.
+    pub fn verify<const N: usize>(&self, parts: &[&[u8]], mac: &[u8; N]) -> bool {
+        self.mac::<N>(parts).ct_eq(mac).into()
+    }
+}
+
+/// The hash of a static public key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyHash(pub(crate) [u8; 32]);
+
+impl KeyHash {
+    /// Hashes an encoded public key.
+    pub fn of(public_key: &[u8]) -> Self {
+        Self(digest(Label::PublicKey, &[public_key]).array())
+    }
+
+    /// The MAC key that keeps strangers from the gateway with this public key.
+    pub fn filter_key(&self) -> MacKey {
+        MacKey(digest(Label::FilterKey, &[&self.0]).secret())
+    }
+}
+
+/// A random generator that erases its past: each draw replaces the state that made it.
+#[derive(Debug)]
+pub struct Generator(Secret);
+
+impl Generator {
+    /// A generator whose output depends on `seed` and on `context`.
+    pub fn new(seed: &Secret, context: &[u8]) -> Self {
+        Self(derive(seed, Label::Draw, &[context]).secret())
+    }
+
+    /// Mixes in `entropy`, which may be empty or poor, and fills `out`.
+    pub fn draw(&mut self, entropy: &[u8], out: &mut [u8]) {
+        let mut output = derive(&self.0, Label::Draw, &[entropy]);
+        self.0 = output.secret();
+        output.fill(out);
+    }
+}
