@@ -1,0 +1,119 @@
+//! Runs each command at most once, whatever the link repeats and wherever the power fails.
+
+use fyber_proto::wire::call::CommandReport;
+use fyber_proto::{CommandId, CommandOutcome, MAX_COMMAND, MAX_RESULT};
+use heapless::Vec;
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::{ItemKey, StorageError};
+
+/// [`ItemKey::COMMAND`]: written with an unknown outcome before the command runs.
+#[derive(Debug, Serialize, Deserialize)]
+struct Last {
+    id: CommandId,
+    outcome: CommandOutcome,
+    result: Vec<u8, MAX_RESULT>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Idle,
+    /// The application has yet to take it.
+    Offered,
+    Running,
+    /// The gateway has yet to hear the outcome.
+    Finished,
+}
+
+#[derive(Debug)]
+pub(crate) struct Commands {
+    last: Option<Last>,
+    stage: Stage,
+    payload: Vec<u8, MAX_COMMAND>,
+}
+
+impl Commands {
+    pub(crate) fn load(cx: &mut Context<'_>) -> Result<Self, StorageError> {
+        Ok(Self { last: cx.load(ItemKey::COMMAND)?, stage: Stage::Idle, payload: Vec::new() })
+    }
+
+    /// Whether the application has a command that it has not finished.
+    pub(crate) fn is_busy(&self) -> bool {
+        matches!(self.stage, Stage::Offered | Stage::Running)
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        id: CommandId,
+        payload: &[u8],
+        expired: bool,
+    ) -> Result<(), StorageError> {
+        if self.is_busy() {
+            return Ok(());
+        }
+        self.stage = Stage::Finished;
+        if self.last.as_ref().is_some_and(|last| last.id == id) {
+            return Ok(());
+        }
+        let last =
+            self.last.insert(Last { id, outcome: CommandOutcome::Unknown, result: Vec::new() });
+        self.payload.clear();
+        if expired {
+            last.outcome = CommandOutcome::Expired;
+        } else if self.payload.extend_from_slice(payload).is_err() {
+            last.fail(b"too long");
+        }
+        if let Err(error) = cx.save(ItemKey::COMMAND, last) {
+            last.fail(b"not run: the node's storage failed");
+            return Err(error);
+        }
+        if last.outcome == CommandOutcome::Unknown {
+            self.stage = Stage::Offered;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn take(&mut self) -> Option<&[u8]> {
+        (self.stage == Stage::Offered).then(|| {
+            self.stage = Stage::Running;
+            &self.payload[..]
+        })
+    }
+
+    pub(crate) fn finish(
+        &mut self,
+        cx: &mut Context<'_>,
+        result: Result<&[u8], &[u8]>,
+    ) -> Result<(), StorageError> {
+        let (Stage::Running, Some(last)) = (self.stage, &mut self.last) else { return Ok(()) };
+        match result {
+            Ok(text) => last.set(CommandOutcome::Done, text),
+            Err(text) => last.fail(text),
+        }
+        self.stage = Stage::Finished;
+        cx.save(ItemKey::COMMAND, last)
+    }
+
+    /// What the gateway has yet to hear.
+    pub(crate) fn report(&self) -> Option<CommandReport<'_>> {
+        let last = self.last.as_ref().filter(|_| self.stage == Stage::Finished)?;
+        Some(CommandReport { id: last.id, outcome: last.outcome, result: &last.result })
+    }
+
+    pub(crate) fn mark_reported(&mut self) {
+        self.stage = Stage::Idle;
+    }
+}
+
+impl Last {
+    fn set(&mut self, outcome: CommandOutcome, result: &[u8]) {
+        self.outcome = outcome;
+        self.result = result.iter().copied().take(MAX_RESULT).collect();
+    }
+
+    fn fail(&mut self, result: &[u8]) {
+        self.set(CommandOutcome::Failed, result);
+    }
+}

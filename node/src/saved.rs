@@ -1,0 +1,153 @@
+//! The layout of stored items: a version, the credential that the item belongs to, then postcard.
+
+use fyber_proto::handshake::Ticket;
+use fyber_proto::hash::MacKey;
+use fyber_proto::wire::{Reader, Writer};
+use fyber_proto::{DeviceId, KeyId, StreamId, Suite, SuiteSet};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::context::Context;
+use crate::{ItemKey, Storage, StorageError};
+
+const VERSION: u8 = 1;
+const SMALL_ITEM: usize = 160;
+
+/// Bytes before an item's content.
+pub(crate) const HEADER_SIZE: usize = 5;
+
+/// The credential that an item belongs to. Under another, the item counts as absent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Owner([u8; 4]);
+
+impl Owner {
+    /// For the boot count, which must not start again when the credential changes and changes back.
+    pub(crate) const ANY: Self = Self([0; 4]);
+
+    fn of(DeviceId([a, b, c, d, ..]): DeviceId) -> Self {
+        Self([a, b, c, d])
+    }
+
+    pub(crate) fn header(self) -> [u8; HEADER_SIZE] {
+        let [a, b, c, d] = self.0;
+        [VERSION, a, b, c, d]
+    }
+
+    /// Reads an item and returns its content. A damaged item counts as absent: the node can do
+    /// without any of them, at the cost of a Full.
+    pub(crate) fn read<'b>(
+        self,
+        storage: &mut dyn Storage,
+        key: ItemKey,
+        buffer: &'b mut [u8],
+    ) -> Result<Option<&'b [u8]>, StorageError> {
+        let length = match storage.read(key, buffer) {
+            Ok(Some(length)) => length,
+            Ok(None) | Err(StorageError::Damaged) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        match buffer.get(..length) {
+            Some([version, ..]) if *version > VERSION => Err(StorageError::NewerFormat),
+            item => Ok(item.and_then(|item| item.strip_prefix(&self.header()))),
+        }
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(
+        self,
+        storage: &mut dyn Storage,
+        key: ItemKey,
+    ) -> Result<Option<T>, StorageError> {
+        let mut buffer = Zeroizing::new([0; SMALL_ITEM]);
+        Ok(self.read(storage, key, &mut *buffer)?.and_then(|content| Reader(content).get().ok()))
+    }
+
+    pub(crate) fn save(
+        self,
+        storage: &mut dyn Storage,
+        key: ItemKey,
+        content: &impl Serialize,
+    ) -> Result<(), StorageError> {
+        let mut buffer = Zeroizing::new([0; SMALL_ITEM]);
+        let mut item = Writer::new(&mut *buffer);
+        item.bytes(&self.header()).and_then(|()| item.put(content)).or(Err(StorageError::Full))?;
+        storage.write(key, item.written())
+    }
+}
+
+impl Context<'_> {
+    pub(crate) fn owner(&self) -> Owner {
+        Owner::of(self.credential.device_id())
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(
+        &mut self,
+        key: ItemKey,
+    ) -> Result<Option<T>, StorageError> {
+        self.owner().load(self.storage, key)
+    }
+
+    pub(crate) fn save(&mut self, key: ItemKey, item: &impl Serialize) -> Result<(), StorageError> {
+        self.owner().save(self.storage, key, item)
+    }
+}
+
+/// [`ItemKey::BOOT`]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SavedBoot {
+    pub(crate) count: u32,
+    pub(crate) numbering: Option<Numbering>,
+}
+
+/// Gives the entries at the front of the queue their stream and numbers.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Numbering {
+    pub(crate) stream: StreamId,
+    /// The position of reading number 0.
+    pub(crate) origin: u64,
+    /// The position at which the stream ends, once its session is over.
+    pub(crate) end: Option<u64>,
+}
+
+impl SavedBoot {
+    /// Counts this boot, and closes the stream of the last one so that no new reading can take a
+    /// number which a clone of this node, or this node before a rollback, has used.
+    pub(crate) fn count(
+        storage: &mut dyn Storage,
+        queue: &dyn crate::Queue,
+    ) -> Result<Self, StorageError> {
+        let last: Self = Owner::ANY.load(storage, ItemKey::BOOT)?.unwrap_or_default();
+        let held = queue.positions();
+        let numbering = last.numbering.filter(|_| queue.is_durable()).and_then(|numbering| {
+            let end = numbering.end.map_or(held.end, |end| end.min(held.end));
+            let closed = Numbering { end: Some(end), ..numbering };
+            (numbering.origin..end).contains(&held.start).then_some(closed)
+        });
+        let this = Self { count: last.count.wrapping_add(1), numbering };
+        this.save(storage)?;
+        Ok(this)
+    }
+
+    pub(crate) fn save(&self, storage: &mut dyn Storage) -> Result<(), StorageError> {
+        Owner::ANY.save(storage, ItemKey::BOOT, self)
+    }
+}
+
+/// [`ItemKey::TICKET`]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SavedTicket {
+    pub(crate) ticket: Ticket,
+    pub(crate) origin: TicketOrigin,
+    /// A digest of the description that the gateway has, so that it is sent once.
+    pub(crate) described: Option<[u8; 4]>,
+}
+
+/// The Full that a ticket descends from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TicketOrigin {
+    pub(crate) suite: Suite,
+    pub(crate) key_id: KeyId,
+    pub(crate) filter_key: MacKey,
+    /// New firmware with other suites negotiates again.
+    pub(crate) supported: SuiteSet,
+}

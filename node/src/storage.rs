@@ -1,0 +1,61 @@
+//! What a node must remember through a power cut, as a handful of small items.
+
+use fyber_proto::Suite;
+
+/// Names one stored item. Keys are stable: they are part of the flash format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ItemKey(u8);
+
+impl ItemKey {
+    /// The boot counter and the numbering of queued readings: under 64 bytes, written at each
+    /// boot, and once a session if the queue is durable.
+    pub(crate) const BOOT: Self = Self(0);
+    /// The ticket: under 128 bytes, written at each Full and Rekey, and once more after a Full.
+    pub(crate) const TICKET: Self = Self(1);
+    /// The last command and its result: under 160 bytes, written twice for each command.
+    pub(crate) const COMMAND: Self = Self(2);
+
+    /// Which keys a suite uses: under 128 bytes, written only when keys change.
+    pub(crate) fn suite_keys(suite: Suite) -> Self {
+        Self(0x20 + suite.id())
+    }
+
+    /// One of two places for a gateway key: the key and 16 bytes, written only when keys change.
+    pub(crate) fn gateway_key(suite: Suite, second: bool) -> Self {
+        Self(if second { 0x60 } else { 0x40 } + suite.id())
+    }
+
+    /// The key as one byte, below 0x80.
+    pub fn to_byte(self) -> u8 {
+        self.0
+    }
+}
+
+/// Why storage or a durable queue failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StorageError {
+    /// There is no room.
+    #[error("the node's storage is full")]
+    Full,
+    /// The medium reported an error.
+    #[error("the node's storage failed")]
+    Failed,
+    /// What was read back is not what was written.
+    #[error("the node's stored state is damaged")]
+    Damaged,
+    /// Newer software wrote it. It is left untouched.
+    #[error("the node's stored state has a newer format than this software reads")]
+    NewerFormat,
+}
+
+/// A small key-value store that survives power cuts.
+pub trait Storage {
+    /// Reads the newest value of `key` into the front of `buffer`, and returns its length.
+    fn read(&mut self, key: ItemKey, buffer: &mut [u8]) -> Result<Option<usize>, StorageError>;
+
+    /// Replaces the value of `key`. It is durable once this returns; if power fails before that,
+    /// the key has either its old value or the new one, and other keys are unharmed. An empty
+    /// value stands for a removed one.
+    fn write(&mut self, key: ItemKey, value: &[u8]) -> Result<(), StorageError>;
+}
