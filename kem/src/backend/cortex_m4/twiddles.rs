@@ -31,8 +31,13 @@ impl<R: Poly, const POWER: usize> Twiddles<R, POWER> {
     /// For the second split, of radix 3.
     pub(super) const SECOND: &'static [Block<2>; 3] = &Self::blocks(1, [(1, 0, 1), (1, 0, 2)]);
     /// For the two splits of each block of four rows, unless the ring is cubic.
-    pub(super) const LAST: &'static [Block<3>; 9] =
-        &Self::blocks(2, [(1, 0, 1), (2, 0, 1), (2, 2, 1)]);
+    pub(super) const LAST: &'static [Block<3>] = {
+        const ENTRIES: [(usize, usize, usize); 3] = [(1, 0, 1), (2, 0, 1), (2, 2, 1)];
+        match Self::FIRST_RADIX {
+            2 => &const { Self::blocks::<6, 3>(2, ENTRIES) },
+            _ => &const { Self::blocks::<9, 3>(2, ENTRIES) },
+        }
+    };
 
     const fn half(lane: usize) -> [Factor; 3] {
         [
