@@ -14,6 +14,7 @@ extern crate std;
 
 mod commands;
 mod context;
+pub mod flash;
 mod keys;
 mod link;
 mod node;
