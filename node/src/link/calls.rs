@@ -236,8 +236,8 @@ impl Link {
                 Ok(())
             }
             (Purpose::Rekey(_), _) => {
-                self.need = super::Need::Full;
-                Err(Failure::Protocol)
+                self.session.as_mut().ok_or(Failure::Protocol)?.renew_by_full = true;
+                Ok(())
             }
             (Purpose::NodeKey, Response::Done) => Ok(()),
             (Purpose::Poll { reported, .. }, _) => {

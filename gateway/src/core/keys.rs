@@ -1,0 +1,151 @@
+//! Which suite a device should use, and which of its keys should change.
+//!
+//! Keys change in maintenance sessions, which a Full makes for that alone. A suite's keys are
+//! replaced only in a session of that same suite, so the reserve's do not fall with Fyber.
+
+use fyber_proto::handshake::Hello;
+use fyber_proto::wire::packet::Verdict;
+use fyber_proto::{KeyId, Suite, SuiteSet};
+
+use super::job::{Device, KeyState};
+use super::{Class, Policy};
+
+fn state_of(device: &Device, suite: Suite) -> Option<&KeyState> {
+    device.keys.iter().find(|state| state.suite == suite)
+}
+
+/// Whether each end has a key of the other's.
+fn is_usable(policy: &Policy, device: &Device, suite: Suite) -> bool {
+    state_of(device, suite).is_some_and(|state| {
+        state.generation.is_some() && state.gateway_key.is_some_and(|id| policy.keyring.serves(id))
+    })
+}
+
+/// A device that has never connected is assumed to have code for anything.
+fn may_support(device: &Device, suite: Suite) -> bool {
+    device.supported == SuiteSet::EMPTY || device.supported.contains(suite)
+}
+
+/// The gateway's objection to a Full made with `suite`, if it has one.
+pub(super) fn negotiate(
+    policy: &Policy,
+    class: &Class,
+    device: &Device,
+    suite: Suite,
+    hello: &Hello,
+    has_node_key: bool,
+) -> Option<Verdict> {
+    let works = |other: Suite| {
+        (other == suite && has_node_key)
+            || (hello.offered.contains(other) && is_usable(policy, device, other))
+    };
+    let choice = if hello.maintenance {
+        class.provisioned().find(|&other| other == suite && works(other))
+    } else {
+        class.suites.iter().copied().find(|&other| works(other))
+    };
+    let could_get_keys = !hello.maintenance
+        && works(Suite::RESERVE)
+        && class.suites.iter().any(|&other| hello.supported.contains(other));
+    match choice {
+        Some(choice) if choice != suite => Some(Verdict::Retry(choice)),
+        Some(_) if has_node_key => None,
+        Some(_) => Some(Verdict::UnknownNodeKey),
+        None if could_get_keys => Some(Verdict::Maintain(Suite::RESERVE)),
+        None => Some(Verdict::NoCommonSuite),
+    }
+}
+
+/// What one suite's keys need.
+#[derive(Clone, Copy, Debug)]
+struct Chore {
+    suite: Suite,
+    /// The suite cannot make a session yet, so another must carry its keys.
+    is_new: bool,
+    gateway_key: bool,
+    node_key: bool,
+}
+
+fn chores<'a>(policy: &'a Policy, device: &'a Device) -> impl Iterator<Item = Chore> + 'a {
+    let class = policy.classes.get(&device.class).filter(|_| !device.revoked);
+    let wanted = class.into_iter().flat_map(|class| class.provisioned());
+    wanted.filter(|&suite| may_support(device, suite)).filter_map(|suite| {
+        let Some(state) = state_of(device, suite).filter(|_| is_usable(policy, device, suite))
+        else {
+            let add = Chore { suite, is_new: true, gateway_key: true, node_key: true };
+            return (suite != Suite::RESERVE).then_some(add);
+        };
+        let gateway_key = state.gateway_key != Some(policy.keyring.current());
+        let update = Chore { suite, is_new: false, gateway_key, node_key: state.rotate };
+        (gateway_key || state.rotate).then_some(update)
+    })
+}
+
+/// Whether any of the device's keys is still to be changed or added.
+pub(crate) fn has_chores(policy: &Policy, device: &Device) -> bool {
+    chores(policy, device).next().is_some()
+}
+
+/// Whether retiring this gateway key would take a suite from the device that its class wants.
+pub(crate) fn uses_key(policy: &Policy, device: &Device, id: KeyId) -> bool {
+    let class = policy.classes.get(&device.class);
+    let is_wanted =
+        |suite| class.is_none_or(|class| class.provisioned().any(|wanted| wanted == suite));
+    let relies_on = |state: &KeyState| {
+        state.gateway_key == Some(id) && may_support(device, state.suite) && is_wanted(state.suite)
+    };
+    !device.revoked && device.keys.iter().any(relies_on)
+}
+
+/// Whether the device could connect as a member of `class`, with new keys if need be.
+pub(crate) fn can_join(policy: &Policy, device: &Device, class: &Class) -> bool {
+    let works = |suite| may_support(device, suite) && is_usable(policy, device, suite);
+    let can_add = works(Suite::RESERVE);
+    class.suites.iter().any(|&suite| works(suite) || (can_add && may_support(device, suite)))
+}
+
+/// The next step of a key update.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Task {
+    Maintain(Suite),
+    GatewayKey(Suite),
+    SendKey { suite: Suite, fresh: bool },
+}
+
+/// The keys that a maintenance session has exchanged. A node that fails to store one ends the
+/// session, so each is sent once.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Maintenance {
+    gateway_keys: SuiteSet,
+    node_keys: SuiteSet,
+}
+
+impl Maintenance {
+    pub(super) fn has_asked_for(&self, suite: Suite) -> bool {
+        self.node_keys.contains(suite)
+    }
+}
+
+/// What to tell a node that polls in a session made with `suite`.
+pub(super) fn next_task(
+    policy: &Policy,
+    device: &Device,
+    suite: Suite,
+    maintenance: Option<&mut Maintenance>,
+) -> Option<Task> {
+    let chore = chores(policy, device).min_by_key(|chore| chore.suite != suite)?;
+    let carrier = if chore.is_new { suite } else { chore.suite };
+    let Some(done) = maintenance.filter(|_| carrier == suite) else {
+        return Some(Task::Maintain(carrier));
+    };
+    Some(if chore.gateway_key && !done.gateway_keys.contains(chore.suite) {
+        done.gateway_keys = done.gateway_keys.with(chore.suite);
+        Task::GatewayKey(chore.suite)
+    } else if chore.node_key && !done.node_keys.contains(chore.suite) {
+        done.node_keys = done.node_keys.with(chore.suite);
+        Task::SendKey { suite: chore.suite, fresh: !chore.is_new }
+    } else {
+        // The Full that proves the new keys.
+        Task::Maintain(chore.suite)
+    })
+}
