@@ -49,8 +49,8 @@ impl Merge {
         // The quotient, or one less.
         let high = ((u64::from(value) * u64::from(self.reciprocal)) >> 32) as u32;
         let low = value.wrapping_sub(high.wrapping_mul(radix));
-        let short = low >= radix;
-        ((if short { low - radix } else { low }) as i16, (high + u32::from(short)) as i16)
+        let short = u32::from(low >= radix);
+        (low.min(low.wrapping_sub(radix)) as i16, high.wrapping_add(short) as i16)
     }
 }
 
@@ -167,7 +167,12 @@ fn put(mut value: u32, out: &mut [u8]) -> i16 {
 /// Undoes `put`.
 #[inline(always)]
 fn get(rest: i16, bytes: &[u8]) -> u32 {
-    bytes.iter().rfold(u32::from(rest as u16), |value, &byte| value << 8 | u32::from(byte))
+    let rest = u32::from(rest as u16);
+    match *bytes {
+        [] => rest,
+        [byte] => rest << 8 | u32::from(byte),
+        [low, high, ..] => rest << 16 | u32::from(u16::from_le_bytes([low, high])),
+    }
 }
 
 /// [`Backend::merge_pairs`] for merges that write `BYTES` bytes.

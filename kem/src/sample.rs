@@ -12,36 +12,37 @@ pub(crate) const MATRIX_WORDS: usize = TURBOSHAKE128.rate / 8;
 /// 2^64 mod q^5. Dropping the words whose remainder is below it leaves an exactly uniform choice.
 pub(crate) const REJECT_BELOW: u64 = ((1u128 << 64) % (Q as u128).pow(5)) as u64;
 
-/// The five base-q digits of `word` / 2^64, and whether they may be used.
+/// Writes the first base-q digits of `word` / 2^64, and returns the remainder.
 #[inline(always)]
-pub(crate) fn digits(mut word: u64) -> ([i16; 5], bool) {
-    let mut digits = [0; 5];
-    for digit in &mut digits {
+fn digits(mut word: u64, out: &mut [i16; 5]) -> u64 {
+    for digit in out {
         let product = u128::from(word) * Q as u128;
         *digit = (product >> 64) as i16;
         word = product as u64;
     }
-    (digits, word >= REJECT_BELOW)
+    word
 }
 
-/// Fills `row` from the start with the digits of `words`. Returns how many coefficients it wrote.
+/// [`Backend::uniform`] of any words.
 #[inline(always)]
 pub(crate) fn uniform(words: impl IntoIterator<Item = u64>, row: &mut [i16]) -> usize {
-    let mut filled = 0;
+    let (len, mut rest) = (row.len(), row);
     for word in words {
-        let (digits, accepted) = digits(word);
-        if !accepted {
-            continue;
+        if let Some(next) = rest.first_chunk_mut() {
+            if digits(word, next) >= REJECT_BELOW {
+                rest = &mut rest[5..];
+            } else {
+                core::hint::cold_path();
+            }
+        } else {
+            let mut last = [0; 5];
+            if digits(word, &mut last) >= REJECT_BELOW {
+                rest.copy_from_slice(&last[..rest.len()]);
+                return len;
+            }
         }
-        let rest = &mut row[filled..];
-        let Some(next) = rest.first_chunk_mut() else {
-            rest.iter_mut().zip(digits).for_each(|(out, digit)| *out = digit);
-            return row.len();
-        };
-        *next = digits;
-        filled += 5;
     }
-    filled
+    len - rest.len()
 }
 
 /// Samples one row of the transposed matrix, with one Keccak state.

@@ -1,8 +1,11 @@
 //! The back end for any processor, in safe Rust.
 
+use core::hint::black_box;
+
 use super::lanes::Lanes;
 use super::{Backend, keccak};
 use crate::array::Zero;
+use crate::ring::Q;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
@@ -31,6 +34,10 @@ impl Backend for Portable {
 }
 
 /// Eight coefficients, which a compiler can keep in one vector register if the target has any.
+///
+/// A compiler finds vectors by following a whole row back from a store, and gives up after a few
+/// steps or at a shuffle. Each `black_box` below gives it a store to start from, and serves no
+/// other purpose.
 #[derive(Clone, Copy)]
 pub(crate) struct Row([i16; 8]);
 
@@ -106,6 +113,12 @@ impl Lanes for Row {
     }
 
     #[inline(always)]
+    fn montgomery(self, value: Self, twisted: Self) -> Self {
+        let x = black_box(self);
+        black_box(x.mul_high(value).sub(x.mul_low(twisted).mul_high(Self::splat(Q))))
+    }
+
+    #[inline(always)]
     fn wide_zero() -> [i32; 8] {
         [0; 8]
     }
@@ -127,10 +140,19 @@ impl Lanes for Row {
     }
 
     #[inline(always)]
+    fn settle(rows: &mut [Self]) {
+        black_box(rows);
+    }
+
+    #[inline(always)]
     fn pack(self, bits: u32, to: &mut [u8]) {
-        let mut halves = [0u64; 2];
-        for (half, values) in halves.iter_mut().zip(self.0.as_chunks::<4>().0) {
-            *half = values.iter().rfold(0, |half, &value| half << bits | u64::from(value as u16));
+        let mut bytes: [[u8; 2]; 8] = each!(i => self.0[i].to_le_bytes());
+        let words = black_box(&mut bytes).as_flattened().as_chunks().0;
+        let mut halves = [u64::from_le_bytes(words[0]), u64::from_le_bytes(words[1])];
+        for half in &mut halves {
+            let even = *half & 0x0000_ffff_0000_ffff;
+            let twos = even | (*half ^ even) >> (16 - bits);
+            *half = twos & 0xffff_ffff | twos >> 32 << (2 * bits);
         }
         to[..8].copy_from_slice(&(halves[0] | halves[1] << (4 * bits)).to_le_bytes());
         to[8..16].copy_from_slice(&(halves[1] >> (64 - 4 * bits)).to_le_bytes());

@@ -2,12 +2,14 @@
 
 #![allow(unsafe_code)]
 
+mod key_code;
 mod streams;
 mod vector;
 
 use super::{Backend, keccak, parallel};
 use crate::array::Zero;
 use crate::hash::Label;
+use crate::key_code::Merge;
 use crate::sample::NoiseBlock;
 
 cpufeatures::new!(features, "avx2", "bmi1", "bmi2");
@@ -70,5 +72,15 @@ impl Backend for Avx2 {
             #[inline(always)]
             || parallel::matrix_rows(self, label, rho, width, rows),
         );
+    }
+
+    fn part_pairs(self, merge: &Merge, bytes: &[u8], low: &mut [i16], high: &mut [i16]) -> bool {
+        // SAFETY: `self` proves that the processor has AVX2.
+        unsafe {
+            match merge.bytes {
+                1 => key_code::part_pairs::<1>(*merge, bytes, low, high),
+                _ => key_code::part_pairs::<2>(*merge, bytes, low, high),
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Four Keccak states at once, and the matrix sampler that reads them where they lie.
 
 use core::arch::x86_64::*;
-use core::mem::{take, transmute};
+use core::mem::{MaybeUninit, take, transmute};
 
 use super::Avx2;
 use crate::backend::keccak::{self, Word};
@@ -79,28 +79,42 @@ fn permute(states: &mut States<4>) {
     keccak::permute(states, 12);
 }
 
+/// Lanes that a block can touch: each word's five digits are stored with three more.
+const REACH: usize = 5 * MATRIX_WORDS + 3;
+
 #[target_feature(enable = "avx2")]
 fn uniform(states: &States<4>, rows: &mut [&mut [i16]; 4]) {
-    // Each word's five digits are stored with three more lanes, which the next word overwrites.
-    let mut digits = [[0; 5 * MATRIX_WORDS + 3]; 4];
-    let mut filled = [0; 4];
-    for words in &states[..MATRIX_WORDS] {
-        let (of_state, accepted) = split(Four(*words).get());
+    // A row that is nearly full gets its digits by way of a spare buffer.
+    let mut spare = [MaybeUninit::<[i16; REACH]>::uninit(); 4];
+    let mut starts = [core::ptr::null_mut::<i16>(); 4];
+    for ((start, row), spare) in starts.iter_mut().zip(&mut *rows).zip(&mut spare) {
+        *start = if row.len() >= REACH { row.as_mut_ptr() } else { spare.as_mut_ptr().cast() };
+    }
+    let mut lost = [0; 4];
+    for (index, words) in states[..MATRIX_WORDS].iter().enumerate() {
+        let (digits, rejected) = split(Four(*words).get());
         for k in 0..4 {
-            // SAFETY: `filled[k]` grows by at most 5 a word, so eight lanes from there are in bounds.
-            unsafe { _mm_storeu_si128(digits[k].as_mut_ptr().add(filled[k]).cast(), of_state[k]) };
-            filled[k] += 5 * (accepted >> k & 1);
+            // SAFETY: `lost[k] <= 5 * index`, so the eight lanes lie within `REACH` of the start.
+            unsafe { _mm_storeu_si128(starts[k].add(5 * index - lost[k]).cast(), digits[k]) };
+        }
+        if rejected != 0 {
+            core::hint::cold_path();
+            for (k, lost) in lost.iter_mut().enumerate() {
+                *lost += 5 * (rejected >> k & 1);
+            }
         }
     }
-    for ((row, digits), filled) in rows.iter_mut().zip(&digits).zip(filled) {
-        let count = filled.min(row.len());
-        let (now, later) = take(row).split_at_mut(count);
-        now.copy_from_slice(&digits[..count]);
-        *row = later;
+    for (k, row) in rows.iter_mut().enumerate() {
+        let count = row.len().min(5 * MATRIX_WORDS - lost[k]);
+        if (1..REACH).contains(&row.len()) {
+            // SAFETY: the loop wrote at least `count` lanes from the start of the spare buffer.
+            row[..count].copy_from_slice(unsafe { core::slice::from_raw_parts(starts[k], count) });
+        }
+        *row = &mut take(row)[count..];
     }
 }
 
-/// [`crate::sample::digits`] of four words: five digits each, and a bit for each that is accepted.
+/// The five digits of each of four words, and a bit for each that is rejected.
 #[target_feature(enable = "avx2")]
 #[inline]
 fn split(words: __m256i) -> ([__m128i; 4], usize) {
@@ -132,5 +146,5 @@ fn split(words: __m256i) -> ([__m128i; 4], usize) {
         _mm256_extracti128_si256::<1>(even),
         _mm256_extracti128_si256::<1>(odd),
     ];
-    (of_state, !rejected as usize)
+    (of_state, rejected as usize)
 }

@@ -68,6 +68,10 @@ pub(crate) trait Lanes: Zero {
     /// In each row, lanes of `self` and `other` by turns: from their first halves, then the rest.
     fn interleave(self, other: Self) -> [Self; 2];
 
+    /// Changes nothing, but marks where code that works lane by lane meets code that moves lanes.
+    #[inline(always)]
+    fn settle(_vectors: &mut [Self]) {}
+
     /// Packs lanes of `bits` bits, at most 12, into `bits` bytes a row. Up to 16 bytes from the
     /// start of each row's place may be overwritten.
     fn pack(self, bits: u32, to: &mut [u8]);

@@ -106,12 +106,14 @@ fn last<V: Lanes, R>(polys: &[R]) -> usize {
 /// Transposes the 8 by 8 matrix in each row, by three perfect shuffles.
 #[inline(always)]
 fn transpose<V: Lanes>(mut x: [V; 8]) -> [V; 8] {
+    V::settle(&mut x);
     for _ in 0..3 {
         let old = x;
         for k in 0..4 {
             [x[2 * k], x[2 * k + 1]] = old[k].interleave(old[k + 4]);
         }
     }
+    V::settle(&mut x);
     x
 }
 

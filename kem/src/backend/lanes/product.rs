@@ -10,14 +10,20 @@ pub(crate) fn dot<V: Lanes, R: Poly>(sum: &mut R, a: &[R], stride: usize, b: &[R
     if R::CUBIC {
         return cubic_dot::<V, R>(sum.as_mut(), a, stride, b);
     }
-    for index in 0..R::LEN / V::WIDTH {
-        let at = index * V::WIDTH;
-        let mut wide = V::wide_zero();
+    // Three vectors at a time divide every ring, and pay for the inner loop.
+    for index in 0..R::LEN / (3 * V::WIDTH) {
+        let at = 3 * V::WIDTH * index;
+        let mut wide = [V::wide_zero(); 3];
         for (i, b) in b.iter().enumerate() {
-            wide = V::load(&a[i * stride].as_ref()[at..]).mul_add(V::load(&b.as_ref()[at..]), wide);
+            let (a, b) = (&a[i * stride].as_ref()[at..], &b.as_ref()[at..]);
+            for (k, wide) in wide.iter_mut().enumerate() {
+                *wide = V::load(&a[k * V::WIDTH..]).mul_add(V::load(&b[k * V::WIDTH..]), *wide);
+            }
         }
-        let sum = &mut sum.as_mut()[at..];
-        V::load(sum).add(V::reduce_wide(wide)).store(sum);
+        for (k, wide) in wide.iter().enumerate() {
+            let sum = &mut sum.as_mut()[at + k * V::WIDTH..];
+            V::load(sum).add(V::reduce_wide(*wide)).store(sum);
+        }
     }
 }
 
