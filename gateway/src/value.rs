@@ -1,7 +1,8 @@
 //! A reading's value as the gateway keeps it.
 
 /// What was measured.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[serde(untagged)]
 #[non_exhaustive]
 pub enum Value {
     /// A whole number.

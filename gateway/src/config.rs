@@ -1,0 +1,341 @@
+//! `fyber.toml`, read strictly: a misspelt key is an error, never a silent default.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fyber_proto::Suite;
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::core::{Class, Limits, Policy};
+use crate::error::closest;
+use crate::seeds::Seeds;
+use crate::{Error, Result, files};
+
+/// The UDP port that a gateway listens on unless told otherwise.
+pub const DEFAULT_PORT: u16 = 7576;
+pub(crate) const DEFAULT_FILE: &str = include_str!("default.toml");
+pub(crate) const MAX_FILE_SIZE: u64 = 1 << 20;
+pub(crate) const MAX_ADDRESSES: usize = 64;
+const MAX_LIMIT: usize = 1 << 24;
+const MIN_STORE_SIZE: u64 = 1_000_000;
+const YEAR: Duration = Duration::from_secs(366 * 86_400);
+
+/// A gateway's settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The UDP addresses for the nodes.
+    pub listen: Vec<SocketAddr>,
+    /// The class of a device that is enrolled without one.
+    pub default_class: String,
+    /// The classes by name, in lower case.
+    pub classes: BTreeMap<String, Arc<Class>>,
+    /// When readings are deleted.
+    pub retention: Retention,
+    /// Bounds on the state that traffic can create.
+    pub limits: Limits,
+}
+
+/// When a running gateway deletes its oldest readings. By default, never.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retention {
+    /// How long the gateway must have run since a reading arrived. No wall clock is involved.
+    pub max_age: Option<Duration>,
+    /// The bytes that the store may occupy.
+    pub max_size: Option<u64>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: vec![(Ipv6Addr::UNSPECIFIED, DEFAULT_PORT).into()],
+            default_class: "standard".to_owned(),
+            classes: Policy::default_classes(),
+            retention: Retention::default(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads and checks a configuration file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(&files::read_text(path, MAX_FILE_SIZE)?, path)
+    }
+
+    pub(crate) fn policy(&self, seeds: &Seeds) -> Policy {
+        let (classes, limits) = (self.classes.clone(), self.limits.clone());
+        Policy { keyring: seeds.keyring.clone(), classes, limits }
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self> {
+        let file = toml::from_str::<File>(text)
+            .map_err(|error| Fault { at: error.span(), cause: explain(error.message()) });
+        file.and_then(File::check).map_err(|Fault { at, cause }| {
+            let line = at.map(|at| 1 + text.bytes().take(at.start).filter(|&b| b == b'\n').count());
+            Error::bad_file(path, line, cause)
+        })
+    }
+}
+
+/// Finds a class as people type it.
+pub(crate) fn find_class<'a, T>(
+    classes: &'a BTreeMap<String, T>,
+    typed: &str,
+) -> Result<(&'a str, &'a T)> {
+    let found = classes.get_key_value(&typed.trim().to_lowercase());
+    found.map(|(name, class)| (name.as_str(), class)).ok_or_else(|| Error::UnknownClass {
+        class: typed.chars().take(64).collect(),
+        hint: hint(typed, &classes.keys().map(String::as_str).collect::<Vec<_>>()),
+    })
+}
+
+fn hint(typed: &str, choices: &[&str]) -> String {
+    match closest(typed, choices.iter().copied()) {
+        Some(choice) => format!("did you mean `{choice}`?"),
+        None => format!("expected one of {}", choices.join(", ")),
+    }
+}
+
+/// Puts the parser's message in a user's terms.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => {
+            format!("unknown key `{key}`; {}", hint(key, &quoted.collect::<Vec<_>>()))
+        }
+        _ => message
+            .replace("missing field", "missing key")
+            .replace("expected a sequence", "expected a list in square brackets")
+            .replace("expected a string", "expected text in quotes")
+            .replace("expected usize", "expected a whole number"),
+    }
+}
+
+struct Fault {
+    at: Option<Range<usize>>,
+    cause: String,
+}
+
+fn fault<T>(value: &Spanned<T>, cause: impl ToString) -> Fault {
+    Fault { at: Some(value.span()), cause: cause.to_string() }
+}
+
+type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    listen: Option<Spanned<Vec<Text>>>,
+    default_class: Option<Text>,
+    #[serde(default)]
+    classes: BTreeMap<Text, ClassTable>,
+    #[serde(default)]
+    retention: RetentionTable,
+    #[serde(default)]
+    limits: LimitsTable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [classes.standard]")]
+struct ClassTable {
+    suites: Spanned<Vec<Text>>,
+    rekey_interval: Option<Text>,
+    full_interval: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "the table [retention]")]
+struct RetentionTable {
+    max_age: Option<Text>,
+    max_size: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "the table [limits]")]
+struct LimitsTable {
+    cookie_threshold: Option<Spanned<usize>>,
+    handshakes: Option<Spanned<usize>>,
+    jobs: Option<Spanned<usize>>,
+    computations: Option<Spanned<usize>>,
+}
+
+impl File {
+    fn check(self) -> Result<Config, Fault> {
+        let mut config = Config::default();
+        if let Some(listen) = &self.listen {
+            config.listen = list(listen, MAX_ADDRESSES, address)?;
+        }
+        if !self.classes.is_empty() {
+            let class = |(name, table): (_, &ClassTable)| Ok((class_name(name)?, table.check()?));
+            config.classes = self.classes.iter().map(class).collect::<Result<_, _>>()?;
+        }
+        if let Some(name) = &self.default_class {
+            let found = find_class(&config.classes, name.get_ref()).map_err(|e| fault(name, e))?;
+            config.default_class = found.0.to_owned();
+        } else if !config.classes.contains_key(&config.default_class) {
+            let cause = "no class is named `standard`, so set `default_class`".to_owned();
+            return Err(Fault { at: None, cause });
+        }
+        let RetentionTable { max_age, max_size } = &self.retention;
+        config.retention.max_age = max_age.as_ref().map(|t| duration(t, 100 * YEAR)).transpose()?;
+        config.retention.max_size = max_size.as_ref().map(size).transpose()?;
+        for (value, least, limit) in [
+            (self.limits.cookie_threshold, 0, &mut config.limits.cookie_threshold),
+            (self.limits.handshakes, 1, &mut config.limits.handshakes),
+            (self.limits.jobs, 1, &mut config.limits.jobs),
+            (self.limits.computations, 1, &mut config.limits.computations),
+        ] {
+            let Some(value) = value else { continue };
+            if !(least..=MAX_LIMIT).contains(value.get_ref()) {
+                return Err(fault(&value, format!("expected {least} to {MAX_LIMIT}")));
+            }
+            *limit = value.into_inner();
+        }
+        Ok(config)
+    }
+}
+
+impl ClassTable {
+    fn check(&self) -> Result<Arc<Class>, Fault> {
+        let mut class = Class::new(list(&self.suites, Suite::ALL.len(), suite)?);
+        if let Some(text) = &self.rekey_interval {
+            class.rekey_interval = duration(text, YEAR)?;
+        }
+        if let Some(text) = &self.full_interval {
+            class.full_interval = duration(text, YEAR)?;
+        }
+        Ok(Arc::new(class))
+    }
+}
+
+fn list<T: PartialEq>(
+    texts: &Spanned<Vec<Text>>,
+    limit: usize,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, Fault> {
+    if !(1..=limit).contains(&texts.get_ref().len()) {
+        return Err(fault(texts, format!("this list must have 1 to {limit} entries")));
+    }
+    let mut items = Vec::new();
+    for text in texts.get_ref() {
+        let item = parse(text.get_ref().trim()).map_err(|cause| fault(text, cause))?;
+        if items.contains(&item) {
+            return Err(fault(text, format!("{:?} is listed twice", text.get_ref())));
+        }
+        items.push(item);
+    }
+    Ok(items)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    text.parse().map_err(|_| {
+        format!(
+            "{text:?} is not an IP address and a port, such as \"0.0.0.0:{DEFAULT_PORT}\" or \
+             \"[::]:{DEFAULT_PORT}\""
+        )
+    })
+}
+
+fn suite(text: &str) -> Result<Suite, String> {
+    text.parse().map_err(|_| {
+        let names: Vec<_> = Suite::ALL.iter().map(|suite| suite.name()).collect();
+        format!("unknown suite {text:?}; {}", hint(text, &names))
+    })
+}
+
+fn class_name(name: &Text) -> Result<String, Fault> {
+    let text = name.get_ref();
+    let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
+    if !(1..=32).contains(&text.len()) || !text.bytes().all(allowed) {
+        return Err(fault(name, "a class's name has 1 to 32 of a-z, 0-9, `-` and `_`"));
+    }
+    Ok(text.clone())
+}
+
+fn duration(value: &Text, longest: Duration) -> Result<Duration, Fault> {
+    let text = value.get_ref().trim();
+    // To the parser `m` is a minute and `M` a month. Guessing wrong would delete readings.
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
+        return Err(fault(value, format!("{text:?} is ambiguous; write `min` or `months`")));
+    }
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(duration) if (Duration::from_secs(1)..=longest).contains(&duration) => Ok(duration),
+        Ok(_) => {
+            let days = longest.as_secs() / 86_400;
+            Err(fault(value, format!("{text:?} is not between a second and {days} days")))
+        }
+        Err(_) => {
+            Err(fault(value, format!("{text:?} is not a duration such as \"12h\" or \"30d\"")))
+        }
+    }
+}
+
+fn size(value: &Text) -> Result<u64, Fault> {
+    let text = value.get_ref().trim();
+    let size = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+    size.filter(|&size| size >= MIN_STORE_SIZE).ok_or_else(|| {
+        fault(
+            value,
+            format!("{text:?} is not a size of at least 1MB, such as \"500MB\" or \"20GB\""),
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::parse(text, Path::new("fyber.toml"))
+    }
+
+    #[test]
+    fn the_default_file_and_its_comments_state_the_defaults() {
+        assert_eq!(parse(DEFAULT_FILE).unwrap(), Config::default());
+        assert_eq!(parse("").unwrap(), Config::default());
+
+        let uncomment = |line: &'static str| match line.contains(" = ") {
+            true => line.trim_start_matches("# "),
+            false => line,
+        };
+        let all = DEFAULT_FILE.lines().map(uncomment).collect::<Vec<_>>().join("\n");
+        let max_age = Some(Duration::from_secs(365 * 86_400));
+        let retention = Retention { max_age, max_size: Some(20_000_000_000) };
+        assert_eq!(parse(&all).unwrap(), Config { retention, ..Config::default() });
+    }
+
+    #[test]
+    fn errors_give_line_cause_and_suggestion() {
+        for (text, expected) in [
+            ("\nlisen = []", "line 2: unknown key `lisen`; did you mean `listen`?"),
+            ("[limits]\nx = 1", "line 2: unknown key `x`; expected one of cookie_threshold,"),
+            ("listen = \"[::]:1\"", "expected a list in square brackets"),
+            ("listen = []", "line 1: this list must have 1 to 64 entries"),
+            ("listen = [\n\"localhost:1\"]", "line 2: \"localhost:1\" is not an IP address"),
+            ("[classes.a]\nsuites = [\"kyber576\"]", "did you mean `fyber576`?"),
+            ("[classes.a]\nsuites = [\"fyber576\", \"FYBER576\"]", "listed twice"),
+            ("[classes.a]\nsuites = [\"fyber576\"]", "set `default_class`"),
+            ("\n[classes.A]\nsuites = [\"fyber576\"]", "line 2: a class's name has"),
+            ("\n[classes.a]", "line 2: missing key `suites`"),
+            ("default_class = \"standart\"", "did you mean `standard`?"),
+            ("[retention]\nmax_age = \"6m\"", "line 2: \"6m\" is ambiguous"),
+            ("[retention]\nmax_age = \"0s\"", "not between a second and"),
+            ("[retention]\nmax_age = \"30\"", "not a duration"),
+            ("[retention]\nmax_size = \"20\"", "at least 1MB"),
+            ("[retention]\nmax_size = \"1,5GB\"", "not a size"),
+            ("[limits]\njobs = 0", "line 2: expected 1 to"),
+            ("[limits]\n\njobs = ", "line 3: "),
+        ] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.starts_with("fyber.toml") && message.contains(expected), "{message}");
+        }
+    }
+}

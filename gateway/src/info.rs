@@ -1,0 +1,352 @@
+//! What a gateway tells of its fleet. Field names are also the JSON keys.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+
+use fyber_proto::{DeviceId, KeyId, StreamId, Suite};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{Timestamp, Value};
+
+/// One reading in the store.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct StoredReading {
+    /// The device's name.
+    pub device: String,
+    /// What was measured.
+    pub name: String,
+    /// The value, exactly as it was sent.
+    pub value: Value,
+    /// Its SenML unit.
+    pub unit: Option<String>,
+    /// When it was measured, if the node knew.
+    pub time: Option<Timestamp>,
+    /// When it arrived, by the gateway's clock.
+    pub received: Timestamp,
+    /// Its place in the order stored, from 1. Ids are not used again after retention.
+    pub id: u64,
+    /// With `device` and `number`, identifies the reading even across a restored backup.
+    #[serde(serialize_with = "displayed")]
+    pub stream: StreamId,
+    /// Its place in the stream, from 0.
+    pub number: u64,
+}
+
+/// Which readings to fetch. The default is the first page of all of them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReadingQuery {
+    /// Only this device's.
+    pub device: Option<String>,
+    /// Only those with this name.
+    pub name: Option<String>,
+    /// Only those measured at or after this time. Arrival stands in for an unknown time.
+    pub since: Option<Timestamp>,
+    /// Only those measured before this time.
+    pub until: Option<Timestamp>,
+    /// Where to continue: [`Page::cursor`] or a reading's id. 0 is the start, in either order.
+    pub after: u64,
+    /// The most readings in a page: 1 to 100,000, and 1,000 by default.
+    pub limit: usize,
+    /// Reverses the order stored.
+    pub newest_first: bool,
+}
+
+impl Default for ReadingQuery {
+    fn default() -> Self {
+        Self {
+            device: None,
+            name: None,
+            since: None,
+            until: None,
+            after: 0,
+            limit: 1000,
+            newest_first: false,
+        }
+    }
+}
+
+/// Part of the answer to a [`ReadingQuery`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Page {
+    /// The readings.
+    pub readings: Vec<StoredReading>,
+    /// Continues the query. After the last page it finds the readings that arrive later.
+    pub cursor: u64,
+    /// Whether the page is full, so that another may follow at once.
+    pub more: bool,
+}
+
+/// A device at a glance.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its name.
+    pub name: String,
+    /// Its class.
+    pub class: String,
+    /// The suite of its session, once it has connected.
+    #[serde(serialize_with = "displayed_if_any")]
+    pub suite: Option<Suite>,
+    /// When it last proved itself.
+    pub last_seen: Option<Timestamp>,
+    /// Whether it is locked out.
+    pub revoked: bool,
+    /// Whether it has been silent for its declared interval, a quarter more and two seconds.
+    pub overdue: bool,
+    /// Where it was last seen.
+    pub address: Option<SocketAddr>,
+    /// The gateway key that it uses with `suite`.
+    pub key_id: Option<KeyId>,
+    /// The version that its firmware declared.
+    pub firmware: Option<String>,
+    /// How often it declared that it reports.
+    pub interval_seconds: Option<u32>,
+    /// When its credential was registered.
+    pub enrolled: Timestamp,
+    /// When two nodes last seemed to share its identity, if in the past 30 days.
+    pub clone_warning: Option<Timestamp>,
+    /// Why it last failed to connect.
+    pub last_failure: Option<Failure>,
+    /// The readings ever stored for it.
+    pub readings: u64,
+    /// The readings that it numbered and no longer held: the gaps in its streams.
+    pub lost_readings: u64,
+    /// Its commands that are waiting, or sent and unanswered.
+    pub pending_commands: u64,
+}
+
+/// A failed attempt to connect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// When.
+    pub time: Timestamp,
+    /// Why.
+    pub cause: String,
+}
+
+/// All that is known of a device.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct DeviceDetails {
+    /// The summary.
+    #[serde(flatten)]
+    pub info: DeviceInfo,
+    /// The id in its credential.
+    #[serde(serialize_with = "displayed")]
+    pub id: DeviceId,
+    /// The suites that it has keys for.
+    pub keys: Vec<DeviceKey>,
+    /// Its pending commands, oldest first.
+    pub commands: Vec<CommandInfo>,
+    /// Its last 50 events, oldest first.
+    pub history: Vec<LinkEvent>,
+}
+
+/// Where one suite's keys stand for a device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct DeviceKey {
+    /// The suite.
+    #[serde(serialize_with = "displayed")]
+    pub suite: Suite,
+    /// The gateway key that the node holds; none while the suite is being added.
+    pub gateway_key: Option<KeyId>,
+    /// The generation of the node's own key, from 0; none while the suite is being added.
+    pub generation: Option<u8>,
+    /// Whether a new node key has been asked for, or has yet to be proved.
+    pub rotating: bool,
+}
+
+/// One event in a device's history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LinkEvent {
+    /// When.
+    pub time: Timestamp,
+    /// `enrolled`, `replaced`, `revoked`, `moved`, `full`, `resume`, `rekey`, `failure`, `clone`
+    /// or `gap`. Later versions may add kinds.
+    pub kind: String,
+    /// For people.
+    pub detail: String,
+}
+
+/// A command and what became of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CommandInfo {
+    /// Its number at this gateway.
+    pub id: u64,
+    /// The device's name.
+    pub device: String,
+    /// What the node receives. JSON shows it as text.
+    #[serde(serialize_with = "text")]
+    pub command: Vec<u8>,
+    /// How far it has come.
+    pub state: CommandState,
+    /// When it was queued.
+    pub created: Timestamp,
+    /// When it can no longer start.
+    pub expires: Timestamp,
+    /// When it first left for the node.
+    pub sent: Option<Timestamp>,
+    /// When it reached its final state.
+    pub finished: Option<Timestamp>,
+    /// What the node answered. JSON shows it as text.
+    #[serde(serialize_with = "text_if_any")]
+    pub result: Option<Vec<u8>>,
+}
+
+/// How far a command has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CommandState {
+    /// It waits for the node to be heard from.
+    Waiting,
+    /// It has been sent, and not answered.
+    Sent,
+    /// It ran and succeeded.
+    Done,
+    /// It ran and failed.
+    Failed,
+    /// Its time ran out, and it did not run.
+    Expired,
+    /// It may or may not have run, and will not be sent again.
+    Unknown,
+    /// It was withdrawn before it was sent.
+    Cancelled,
+}
+
+impl CommandState {
+    /// Whether the command may still run.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::Waiting | Self::Sent)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Sent => "sent",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Expired => "expired",
+            Self::Unknown => "unknown",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for CommandState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// One of the gateway's keys.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct KeyInfo {
+    /// Its id.
+    pub id: KeyId,
+    /// Whether devices are enrolled with it and moved to it.
+    pub current: bool,
+    /// When it was made.
+    pub created: Timestamp,
+    /// The devices that need it.
+    pub devices: u64,
+}
+
+/// The fleet and the store in figures. Only `revoked` counts revoked devices.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The server on this folder, if one is running.
+    pub server: Option<ServerStatus>,
+    /// Devices that may connect.
+    pub devices: u64,
+    /// Devices that may not.
+    pub revoked: u64,
+    /// Devices that have yet to connect.
+    pub never_seen: u64,
+    /// Devices that have missed their declared interval.
+    pub overdue: u64,
+    /// Devices with a clone warning.
+    pub clone_warnings: u64,
+    /// Devices by class.
+    pub classes: BTreeMap<String, u64>,
+    /// Devices by the suite of their session.
+    pub suites: BTreeMap<String, u64>,
+    /// Readings in the store.
+    pub readings: u64,
+    /// Commands that are waiting, or sent and unanswered.
+    pub pending_commands: u64,
+    /// The size of the database, without its log.
+    pub store_bytes: u64,
+    /// The key that devices are enrolled with and moved to.
+    pub current_key: KeyId,
+}
+
+/// A running server. Counts are since its start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its process id.
+    pub pid: u32,
+    /// Its version.
+    pub version: String,
+    /// When it started.
+    pub started: Timestamp,
+    /// The addresses that it is bound to.
+    pub listen: Vec<SocketAddr>,
+    /// Sessions in memory.
+    pub sessions: u64,
+    /// Unconfirmed handshakes in memory.
+    pub handshakes: u64,
+    /// Full exchanges confirmed.
+    pub fulls: u64,
+    /// Resume exchanges confirmed.
+    pub resumes: u64,
+    /// Rekey exchanges confirmed.
+    pub rekeys: u64,
+    /// Datagrams received.
+    pub datagrams_in: u64,
+    /// Datagrams sent.
+    pub datagrams_out: u64,
+    /// Bytes received, without IP and UDP headers.
+    pub bytes_in: u64,
+    /// Bytes sent.
+    pub bytes_out: u64,
+    /// Datagrams that the system would not send.
+    pub send_failures: u64,
+    /// Datagrams dropped, by reason.
+    pub drops: BTreeMap<String, u64>,
+    /// Why the store cannot be written at present.
+    pub store_error: Option<String>,
+    /// Why the last reload was refused.
+    pub config_error: Option<String>,
+}
+
+fn displayed<S: Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}
+
+fn displayed_if_any<S: Serializer>(
+    suite: &Option<Suite>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    suite.map(Suite::name).serialize(serializer)
+}
+
+fn text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    String::from_utf8_lossy(bytes).serialize(serializer)
+}
+
+fn text_if_any<S: Serializer>(bytes: &Option<Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
+    bytes.as_deref().map(String::from_utf8_lossy).serialize(serializer)
+}

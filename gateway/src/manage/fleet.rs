@@ -1,0 +1,152 @@
+//! Watching and steering the fleet.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fyber_proto::{CommandId, MAX_COMMAND};
+
+use super::Gateway;
+use crate::config::find_class;
+use crate::core::keys::can_join;
+use crate::error::sample;
+use crate::server::lock;
+use crate::{
+    CommandInfo, Config, DeviceDetails, DeviceInfo, Error, Page, ReadingQuery, Result, Status,
+};
+
+/// How long a command waits for its node unless told otherwise.
+pub const DEFAULT_COMMAND_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
+const MAX_COMMAND_EXPIRY: Duration = Duration::from_secs(3660 * 86_400);
+
+impl Gateway {
+    /// The fleet, the store and the running server in figures.
+    pub fn status(&self) -> Result<Status> {
+        let mut status = Status {
+            server: self.folder().map(lock::read_status).transpose()?.flatten(),
+            readings: self.store.reading_count()?,
+            store_bytes: self.store.size()?,
+            current_key: self.seeds()?.keyring.current(),
+            ..Status::default()
+        };
+        for device in self.devices()? {
+            if device.revoked {
+                status.revoked += 1;
+                continue;
+            }
+            status.devices += 1;
+            status.never_seen += u64::from(device.last_seen.is_none());
+            status.overdue += u64::from(device.overdue);
+            status.clone_warnings += u64::from(device.clone_warning.is_some());
+            status.pending_commands += device.pending_commands;
+            *status.classes.entry(device.class).or_default() += 1;
+            if let Some(suite) = device.suite {
+                *status.suites.entry(suite.to_string()).or_default() += 1;
+            }
+        }
+        Ok(status)
+    }
+
+    /// Every device, by name.
+    pub fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        self.store.devices(self.now())
+    }
+
+    /// One device. Here as everywhere, its name may be given in any case.
+    pub fn device(&self, name: &str) -> Result<DeviceDetails> {
+        self.store.device(name, self.now())
+    }
+
+    /// Locks a device out, and cancels its commands. Its readings stay.
+    pub fn revoke(&mut self, name: &str) -> Result<()> {
+        self.store.revoke(name, self.now())
+    }
+
+    /// Moves all of `names` to `class`, or none. Unless `force`d, it refuses if one of them could
+    /// no longer connect.
+    pub fn move_devices(
+        &mut self,
+        names: &[impl AsRef<str>],
+        class: &str,
+        force: bool,
+    ) -> Result<()> {
+        let (policy, now) = (self.policy()?, self.now());
+        let (name, class) = find_class(&policy.classes, class)?;
+        let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+        self.store.move_devices(&names, name, |d| force || can_join(&policy, d, class), now)
+    }
+
+    /// Has each of `names` replace its own keys when it is next heard from. After a theft this is
+    /// not enough: [replace](Self::replace_device) the device.
+    pub fn rotate_node_keys(&mut self, names: &[impl AsRef<str>]) -> Result<()> {
+        self.store.rotate_node_keys(&names.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    }
+
+    /// Queues a command, which runs at most once, and only if it reaches the node in time.
+    pub fn send_command(
+        &mut self,
+        device: &str,
+        payload: &[u8],
+        expires_in: Duration,
+    ) -> Result<CommandInfo> {
+        if !(1..=MAX_COMMAND).contains(&payload.len()) {
+            let length = payload.len();
+            let cause = format!("a command must have 1 to {MAX_COMMAND} bytes, not {length}");
+            return Err(Error::refused(cause));
+        }
+        if !(Duration::from_secs(1)..=MAX_COMMAND_EXPIRY).contains(&expires_in) {
+            return Err(Error::refused("a command must expire in one second to ten years"));
+        }
+        let random = self.random_secret()?;
+        let id = CommandId(std::array::from_fn(|i| random.expose()[i]));
+        self.store.queue_command(device, id, payload, expires_in, self.now())
+    }
+
+    /// The commands of one device or of all, oldest first.
+    pub fn commands(&self, device: Option<&str>) -> Result<Vec<CommandInfo>> {
+        self.store.commands(device, self.now())
+    }
+
+    /// Withdraws a command that has not been sent.
+    pub fn cancel_command(&mut self, id: u64) -> Result<CommandInfo> {
+        self.store.cancel_command(id, self.now())
+    }
+
+    /// One page of readings.
+    pub fn readings(&self, query: &ReadingQuery) -> Result<Page> {
+        self.store.readings(query)
+    }
+
+    /// The [`Page::cursor`] that the consumer called `name` last saved, or 0.
+    pub fn cursor(&self, name: &str) -> Result<u64> {
+        self.store.cursor(name)
+    }
+
+    /// Saves a consumer's place durably. Retention does not wait for it.
+    pub fn save_cursor(&mut self, name: &str, cursor: u64) -> Result<()> {
+        self.store.save_cursor(name, cursor)
+    }
+
+    /// Checks `config` against the registry, and applies nothing. It is an error to drop a class
+    /// that has members. Locking members out may be intended, and gives a warning.
+    pub fn check_config(&self, config: &Config) -> Result<Vec<String>> {
+        let policy = config.policy(&self.seeds()?);
+        let mut stranded = BTreeMap::<String, Vec<String>>::new();
+        self.store.for_each_device(|device| {
+            let class = policy.classes.get(&device.class);
+            if !class.is_some_and(|class| can_join(&policy, device, class)) {
+                stranded.entry(device.class.clone()).or_default().push(device.name.to_string());
+            }
+        })?;
+        let judge = |(class, devices): (String, Vec<String>)| {
+            if !policy.classes.contains_key(&class) {
+                return Err(Error::ClassInUse { class, devices });
+            }
+            Ok(format!(
+                "these members of {class:?} lack the keys or the code for its suites, and cannot \
+                 connect: {}",
+                sample(&devices)
+            ))
+        };
+        stranded.into_iter().map(judge).collect()
+    }
+}

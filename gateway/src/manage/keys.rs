@@ -1,0 +1,103 @@
+//! Rotating the gateway's key, and backups.
+
+use std::path::Path;
+
+use fyber_proto::KeyId;
+
+use super::{Gateway, Home};
+use crate::core::keys::uses_key;
+use crate::folder::Folder;
+use crate::seeds::Seeds;
+use crate::{Error, KeyInfo, Result, config, files};
+
+impl Gateway {
+    /// The keys that the gateway serves, oldest first.
+    pub fn keys(&self) -> Result<Vec<KeyInfo>> {
+        let seeds = self.seeds()?;
+        let policy = self.config.policy(&seeds);
+        let current = seeds.keyring.current();
+        let mut keys: Vec<_> = (seeds.all().iter())
+            .map(|s| KeyInfo { id: s.id, current: s.id == current, created: s.created, devices: 0 })
+            .collect();
+        self.store.for_each_device(|device| {
+            for key in &mut keys {
+                key.devices += u64::from(uses_key(&policy, device, key.id));
+            }
+        })?;
+        Ok(keys)
+    }
+
+    /// Makes a new key the current one. Each node moves to it when it is next heard from.
+    ///
+    /// An older backup would lock those nodes out, so one that holds the new key is first written
+    /// to the new folder `backup`. If that fails, nothing changes.
+    pub fn add_key(&mut self, backup: &Path) -> Result<KeyId> {
+        self.add_key_after(|gateway, seeds| gateway.write_backup(backup, seeds))
+    }
+
+    /// [`add_key`](Self::add_key) for simulations, which keep their backups in memory.
+    pub fn add_key_without_backup(&mut self) -> Result<KeyId> {
+        self.add_key_after(|_, _| Ok(()))
+    }
+
+    fn add_key_after(
+        &mut self,
+        back_up: impl FnOnce(&Self, &Seeds) -> Result<()>,
+    ) -> Result<KeyId> {
+        let _lock = self.lock_for_change()?;
+        let seeds = self.seeds()?.with(self.random_secret()?, self.now())?;
+        back_up(self, &seeds)?;
+        let id = seeds.keyring.current();
+        self.set_seeds(seeds).map(|()| id)
+    }
+
+    /// Erases an old key. Unless `force`d, it refuses while any device still needs the key.
+    pub fn retire_key(&mut self, id: KeyId, force: bool) -> Result<()> {
+        let _lock = self.lock_for_change()?;
+        let seeds = self.seeds()?;
+        let rest = seeds.without(id)?;
+        let policy = self.config.policy(&seeds);
+        let mut devices = Vec::new();
+        self.store.for_each_device(|device| {
+            if uses_key(&policy, device, id) {
+                devices.push(device.name.to_string());
+            }
+        })?;
+        if !devices.is_empty() && !force {
+            return Err(Error::KeyInUse { id, devices });
+        }
+        self.set_seeds(rest)
+    }
+
+    fn set_seeds(&mut self, new: Seeds) -> Result<()> {
+        match &mut self.home {
+            Home::Folder(folder) => folder.write_seeds(&new)?,
+            Home::Memory { seeds, .. } => *seeds = new,
+        }
+        Ok(())
+    }
+
+    /// Writes a consistent copy to `folder`, which must be new or empty, without holding up a
+    /// running server. The copy can be opened and served as it is.
+    ///
+    /// It holds the gateway's keys but no tickets, and its pending commands are closed as
+    /// [unknown](crate::CommandState::Unknown), since they may run before it is restored.
+    pub fn backup(&self, folder: &Path) -> Result<()> {
+        let _lock = self.lock_for_change()?;
+        self.write_backup(folder, &self.seeds()?)
+    }
+
+    fn write_backup(&self, path: &Path, seeds: &Seeds) -> Result<()> {
+        let Some(source) = self.folder() else {
+            return Err(Error::refused("a gateway in memory can only be backed up in memory"));
+        };
+        let config = files::read(&source.config(), config::MAX_FILE_SIZE)?;
+        let target = Folder(path.into());
+        if target.is_occupied() || files::exists(&target.config()) {
+            return Err(Error::AlreadyInitialised { dir: target.0 });
+        }
+        files::create_folder(path)?;
+        target.populate(&config, seeds, |store| self.store.back_up(store, self.now()))?;
+        files::sync(files::parent(path))
+    }
+}

@@ -1,0 +1,172 @@
+//! A gateway's configuration, keys and store, and all that an operator does with them.
+
+mod enrol;
+mod factory;
+mod fleet;
+mod keys;
+mod provision;
+
+use std::fmt;
+use std::fs::File;
+use std::path::Path;
+
+use fyber_proto::Secret;
+use fyber_proto::hash::Generator;
+
+pub use self::enrol::Enrolled;
+pub use self::fleet::DEFAULT_COMMAND_EXPIRY;
+pub use self::provision::{Credential, MAX_BATCH, NewDevice, PublicKeys};
+use crate::core::Policy;
+use crate::folder::Folder;
+use crate::seeds::Seeds;
+use crate::{Config, Error, Result, Store, Timestamp, config, files};
+
+/// A gateway's state, opened for management or to be [served](crate::Server).
+///
+/// Any number may be open on one folder, in any processes. A running server sees each change
+/// within a quarter of a second. All methods block.
+pub struct Gateway {
+    home: Home,
+    config: Config,
+    store: Store,
+}
+
+enum Home {
+    Folder(Folder),
+    /// Touches no file, and reads neither the system's clock nor its random generator.
+    Memory {
+        seeds: Seeds,
+        now: Timestamp,
+        random: Generator,
+    },
+}
+
+impl Gateway {
+    /// Creates keys, a store and a commented `fyber.toml` in `dir`. It overwrites nothing, and
+    /// keeps a `fyber.toml` that is already there.
+    pub fn init(dir: impl AsRef<Path>) -> Result<Self> {
+        let folder = Folder(dir.as_ref().into());
+        files::create_folder(&folder.0)?;
+        let _lock = folder.lock_for_change()?;
+        if folder.is_occupied() {
+            return Err(Error::AlreadyInitialised { dir: folder.0 });
+        }
+        if files::exists(&folder.config()) {
+            Config::read(folder.config())?;
+        }
+        let seeds = Seeds::first(system_secret()?, Timestamp::now());
+        folder.populate(config::DEFAULT_FILE.as_bytes(), &seeds, Store::create)?;
+        Self::open(dir)
+    }
+
+    /// Opens the gateway in `dir`, which may be a backup.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        let folder = Folder(dir.as_ref().into());
+        folder.check_complete()?;
+        folder.read_seeds()?;
+        for secret in [folder.keys(), folder.store(), Store::log_path(&folder.store())] {
+            files::make_private(&secret);
+        }
+        // First, since a newer version's configuration would only look misspelt.
+        let store = Store::open(&folder.store())?;
+        let config = Config::read(folder.config())?;
+        Ok(Self { home: Home::Folder(folder), config, store })
+    }
+
+    /// The configuration in force for this handle.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Makes this handle use `config`, if [`check_config`](Self::check_config) accepts it, and
+    /// returns the warnings. No file changes.
+    pub fn set_config(&mut self, config: Config) -> Result<Vec<String>> {
+        let warnings = self.check_config(&config)?;
+        self.config = config;
+        Ok(warnings)
+    }
+
+    pub(crate) fn folder(&self) -> Option<&Folder> {
+        match &self.home {
+            Home::Folder(folder) => Some(folder),
+            Home::Memory { .. } => None,
+        }
+    }
+
+    /// Read afresh, since another process may have changed them.
+    pub(crate) fn seeds(&self) -> Result<Seeds> {
+        match &self.home {
+            Home::Folder(folder) => folder.read_seeds(),
+            Home::Memory { seeds, .. } => Ok(seeds.clone()),
+        }
+    }
+
+    fn lock_for_change(&self) -> Result<Option<File>> {
+        self.folder().map(Folder::lock_for_change).transpose()
+    }
+
+    fn now(&self) -> Timestamp {
+        match self.home {
+            Home::Folder(_) => Timestamp::now(),
+            Home::Memory { now, .. } => now,
+        }
+    }
+
+    fn random_secret(&mut self) -> Result<Secret> {
+        match &mut self.home {
+            Home::Folder(_) => system_secret(),
+            Home::Memory { random, .. } => Ok(Secret::filled(|bytes| random.draw(&[], bytes))),
+        }
+    }
+}
+
+/// For simulations, and for drivers of the [`core`](crate::core) other than
+/// [`Server`](crate::Server).
+impl Gateway {
+    /// A gateway without a folder. All its keys, credentials and command ids follow from `seed`,
+    /// and its clock stands at 1970 until it is [set](Self::set_time).
+    pub fn in_memory(config: Config, seed: &Secret) -> Result<Self> {
+        let mut random = Generator::new(seed, b"gateway in memory");
+        let now = Timestamp::from_unix_millis(0);
+        let seeds = Seeds::first(Secret::filled(|bytes| random.draw(&[], bytes)), now);
+        Ok(Self { home: Home::Memory { seeds, now, random }, config, store: Store::in_memory()? })
+    }
+
+    /// Sets the clock of a gateway in memory. One with a folder reads the system's.
+    pub fn set_time(&mut self, time: Timestamp) {
+        if let Home::Memory { now, .. } = &mut self.home {
+            *now = time;
+        }
+    }
+
+    /// What restoring a [backup](Self::backup) taken now would give, in memory.
+    pub fn backup_in_memory(&mut self) -> Result<Self> {
+        let (seeds, now) = (self.seeds()?, self.now());
+        let random = Generator::new(&self.random_secret()?, b"backup in memory");
+        let store = self.store.back_up_in_memory(now)?;
+        Ok(Self { home: Home::Memory { seeds, now, random }, config: self.config.clone(), store })
+    }
+
+    /// What the core needs to know. Fetch it again after a change of keys or configuration.
+    pub fn policy(&self) -> Result<Policy> {
+        Ok(self.config.policy(&self.seeds()?))
+    }
+
+    /// The store, which runs the core's jobs.
+    pub fn store(&mut self) -> &mut Store {
+        &mut self.store
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("folder", &self.folder()).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn system_secret() -> Result<Secret> {
+    let mut result = Ok(());
+    let secret = Secret::filled(|bytes| result = getrandom::fill(bytes));
+    result.map_err(std::io::Error::other).map_err(Error::system("draw random bytes"))?;
+    Ok(secret)
+}

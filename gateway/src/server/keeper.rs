@@ -1,0 +1,232 @@
+//! The thread that does whatever may block: the store, the folder's files and retention.
+//!
+//! Jobs that arrive during one commit share the next, so a busy gateway flushes the disk no more
+//! often than a quiet one.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::lock::ServerLock;
+use super::{Shared, Throttle, service};
+use crate::core::{Change, Job, Policy, Report};
+use crate::seeds::Seeds;
+use crate::store::Pruned;
+use crate::{Config, Gateway, Result};
+
+/// How often the operator's changes are looked for.
+const WATCH_PERIOD: Duration = Duration::from_millis(100);
+/// Left between transactions once in that period, for another process to get the write lock in.
+const COURTESY: Duration = Duration::from_millis(2);
+/// Bounds how long one transaction keeps the first of its jobs waiting.
+const JOBS_PER_COMMIT: usize = 4096;
+const PRUNE_PERIOD: Duration = Duration::from_secs(1);
+/// The coarsest tick of retention's clock.
+const AGE_PERIOD: Duration = Duration::from_secs(60);
+/// A disk that hovers at the brim is logged no more often than this.
+const OUTAGE_PERIOD: Duration = Duration::from_secs(60);
+const COMPLAINT_PERIOD: Duration = Duration::from_secs(600);
+
+pub(super) enum Request {
+    Jobs(Vec<Job>),
+    /// The network task is alive, and has renewed the status.
+    Heartbeat,
+    Reload,
+    Stop,
+}
+
+/// For the core, which must see them in this order.
+pub(super) enum Event {
+    Reports(Vec<Report>),
+    Changes(Vec<Change>),
+    Policy(Policy),
+}
+
+type Outbox = UnboundedSender<Event>;
+
+pub(super) struct Keeper {
+    // Dropped in this order: the store is closed before the folder is free.
+    gateway: Gateway,
+    lock: Option<ServerLock>,
+    seeds: Seeds,
+    inbox: mpsc::Receiver<Request>,
+    shared: Arc<Shared>,
+    pub(super) feeds_watchdog: bool,
+    /// Up to when retention's clock has been advanced.
+    aged: Instant,
+    next_prune: Instant,
+    outage_logged: bool,
+    complaints: Complaints,
+}
+
+/// A lasting fault is logged when it begins, and not at every retry.
+#[derive(Default)]
+struct Complaints {
+    outage: Throttle,
+    watch: Throttle,
+    retention: Throttle,
+}
+
+impl Keeper {
+    pub(super) fn new(
+        gateway: Gateway,
+        lock: Option<ServerLock>,
+        seeds: Seeds,
+        inbox: mpsc::Receiver<Request>,
+        shared: Arc<Shared>,
+    ) -> Self {
+        let mut keeper = Self {
+            gateway,
+            lock,
+            seeds,
+            inbox,
+            shared,
+            feeds_watchdog: false,
+            aged: Instant::now(),
+            next_prune: Instant::now(),
+            outage_logged: false,
+            complaints: Complaints::default(),
+        };
+        keeper.publish_status();
+        keeper
+    }
+
+    pub(super) fn run(mut self, outbox: &Outbox) {
+        let mut next_watch = Instant::now();
+        loop {
+            let wait = next_watch.min(self.next_prune).saturating_duration_since(Instant::now());
+            let first = self.inbox.recv_timeout(wait).ok();
+            if !self.serve(first, outbox) {
+                break;
+            }
+            if self.next_prune <= Instant::now() {
+                self.apply_retention();
+            }
+            if next_watch <= Instant::now() {
+                next_watch = Instant::now() + WATCH_PERIOD;
+                std::thread::sleep(COURTESY);
+                if let Err(cause) = self.watch(outbox)
+                    && self.complaints.watch.allows(COMPLAINT_PERIOD)
+                {
+                    tracing::error!("cannot look for an operator's changes: {cause}");
+                }
+            }
+        }
+        // Failing only makes readings seem a little younger.
+        let _ = self.gateway.store().age(self.aged.elapsed());
+    }
+
+    /// Deals with the requests that are waiting. Returns whether to go on.
+    fn serve(&mut self, first: Option<Request>, outbox: &Outbox) -> bool {
+        let (mut jobs, mut go_on, mut next) = (Vec::new(), true, first);
+        while let Some(request) = next {
+            match request {
+                Request::Jobs(more) => jobs.extend(more),
+                Request::Heartbeat => self.heartbeat(),
+                Request::Reload => self.reload(outbox),
+                Request::Stop => go_on = false,
+            }
+            next = (jobs.len() < JOBS_PER_COMMIT).then(|| self.inbox.try_recv().ok()).flatten();
+        }
+        if !jobs.is_empty() {
+            let _ = outbox.send(Event::Reports(self.gateway.store().execute(&jobs)));
+            self.report_outage();
+        }
+        go_on
+    }
+
+    fn report_outage(&mut self) {
+        let outage = self.gateway.store().outage();
+        match outage {
+            Some(cause) if !self.outage_logged && self.complaints.outage.allows(OUTAGE_PERIOD) => {
+                tracing::error!("{cause}. Until then nodes keep their readings, unacknowledged");
+                self.outage_logged = true;
+            }
+            None if self.outage_logged => {
+                tracing::info!("the store works again");
+                self.outage_logged = false;
+            }
+            _ => (),
+        }
+        self.shared.status().store_error = outage.map(str::to_owned);
+    }
+
+    fn heartbeat(&mut self) {
+        self.publish_status();
+        if self.feeds_watchdog {
+            service::feed_watchdog();
+        }
+    }
+
+    fn publish_status(&mut self) {
+        let status = self.shared.status().clone();
+        if let Some(Err(cause)) = self.lock.as_mut().map(|lock| lock.publish(&status)) {
+            tracing::debug!(%cause, "cannot publish the status");
+        }
+    }
+
+    fn watch(&mut self, outbox: &Outbox) -> Result<()> {
+        let changes = self.gateway.store().changes()?;
+        if !changes.is_empty() {
+            let _ = outbox.send(Event::Changes(changes));
+        }
+        let seeds = self.gateway.seeds()?;
+        if !seeds.is_same(&self.seeds) {
+            let ids: Vec<_> = seeds.all().iter().map(|seed| seed.id).collect();
+            tracing::info!(current = seeds.keyring.current(), serving = ?ids, "the keys have changed");
+            self.seeds = seeds;
+            self.send_policy(outbox);
+        }
+        Ok(())
+    }
+
+    fn send_policy(&self, outbox: &Outbox) {
+        let _ = outbox.send(Event::Policy(self.gateway.config().policy(&self.seeds)));
+    }
+
+    fn reload(&mut self, outbox: &Outbox) {
+        let Some(path) = self.gateway.folder().map(|folder| folder.config()) else { return };
+        let listen = self.gateway.config().listen.clone();
+        let result = Config::read(path).and_then(|config| self.gateway.set_config(config));
+        match &result {
+            Ok(warnings) => {
+                self.send_policy(outbox);
+                warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                if self.gateway.config().listen != listen {
+                    tracing::warn!("the change to `listen` takes effect only after a restart");
+                }
+                tracing::info!("configuration reloaded");
+            }
+            Err(cause) => tracing::error!("keeping the old configuration: {cause}"),
+        }
+        self.shared.status().config_error = result.err().map(|cause| cause.to_string());
+    }
+
+    fn apply_retention(&mut self) {
+        let retention = self.gateway.config().retention;
+        let store = self.gateway.store();
+        let (now, mut aged) = (Instant::now(), Ok(()));
+        if now - self.aged >= retention.max_age.map_or(AGE_PERIOD, |age| AGE_PERIOD.min(age / 10)) {
+            aged = store.age(now - std::mem::replace(&mut self.aged, now));
+        }
+        self.next_prune = now + PRUNE_PERIOD;
+        // An outage has its own line in the log.
+        let mut complain =
+            |outage: bool| !outage && self.complaints.retention.allows(COMPLAINT_PERIOD);
+        match store.prune(&retention).and_then(|pruned| aged.map(|()| pruned)) {
+            Ok(Pruned::Some(readings)) => {
+                tracing::debug!(readings, "deleted old readings");
+                // Jobs get at least half of the time.
+                self.next_prune = Instant::now() + now.elapsed();
+            }
+            Ok(Pruned::Stuck) if complain(false) => {
+                tracing::warn!("the store exceeds `max_size` with only the newest readings left");
+            }
+            Err(cause) if complain(store.outage().is_some()) => {
+                tracing::warn!("retention has to wait: {cause}");
+            }
+            _ => (),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The daemon: sockets, threads and clocks around the [`core`](crate::core).
+//!
+//! One task owns the core and the sockets, and never blocks. A thread keeps the store and the
+//! folder, and a pool does the KEM work. The core bounds what is in flight to either.
+
+mod keeper;
+pub(crate) mod lock;
+mod network;
+mod pool;
+mod service;
+mod socket;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use tokio::sync::Notify;
+
+use self::keeper::{Keeper, Request};
+use self::lock::ServerLock;
+use self::network::Network;
+use crate::core::Core;
+use crate::manage::system_secret;
+use crate::{Error, Gateway, Result, ServerStatus, Timestamp};
+
+/// A gateway that is bound to its addresses, and ready to run.
+pub struct Server {
+    core: Core,
+    keeper: Keeper,
+    sockets: Vec<std::net::UdpSocket>,
+    addresses: Vec<SocketAddr>,
+    handle: Handle,
+}
+
+impl Server {
+    /// Takes the gateway's folder for itself, and binds to `listen`, or if that is empty to the
+    /// configured addresses. Datagrams queue up from now on.
+    pub fn bind(gateway: Gateway, listen: &[SocketAddr]) -> Result<Self> {
+        let lock = gateway.folder().map(ServerLock::acquire).transpose()?;
+        let config = gateway.config();
+        gateway.check_config(config)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (sockets, addresses) =
+            socket::bind_all(if listen.is_empty() { &config.listen } else { listen })?;
+
+        let seeds = gateway.seeds()?;
+        let core = Core::new(config.policy(&seeds), system_secret()?);
+        let (requests, inbox) = mpsc::channel();
+        let status = Mutex::new(initial_status(&addresses));
+        let shared = Arc::new(Shared { status, stop: Notify::new() });
+        let keeper = Keeper::new(gateway, lock, seeds, inbox, shared.clone());
+        Ok(Self { core, keeper, sockets, addresses, handle: Handle { shared, requests } })
+    }
+
+    /// The addresses as bound, with the ports that the system chose.
+    pub fn local_addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// Controls the server while it runs.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Serves until [`Handle::stop`]. It needs a tokio runtime with I/O and time enabled.
+    pub async fn run(self) -> Result<()> {
+        self.start()?.run().await
+    }
+
+    /// Serves on a thread of its own.
+    pub fn spawn(self) -> Result<Running> {
+        let handle = self.handle();
+        let thread = spawn_thread("fyber-network", || runtime()?.block_on(self.run()))?;
+        Ok(Running { handle, thread: Some(thread) })
+    }
+
+    /// Serves as the process's main job, and blocks. SIGTERM and SIGINT stop the server, SIGHUP
+    /// reloads its configuration, and systemd hears of its readiness and health.
+    pub fn run_as_service(self) -> Result<()> {
+        runtime()?.block_on(service::run(self))
+    }
+
+    fn start(self) -> Result<Network> {
+        let network = Network::start(self.core, self.sockets, self.keeper, self.handle)?;
+        self.addresses.iter().for_each(|address| tracing::info!("listening on {address}"));
+        Ok(network)
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("addresses", &self.addresses).finish_non_exhaustive()
+    }
+}
+
+/// Controls a [`Server`] from any thread. No method waits for it.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    shared: Arc<Shared>,
+    requests: mpsc::Sender<Request>,
+}
+
+impl Handle {
+    /// Makes the server store and acknowledge what it has received, and stop.
+    pub fn stop(&self) {
+        self.shared.stop.notify_one();
+    }
+
+    /// Makes the server read `fyber.toml` again. If that is bad, it keeps the configuration that
+    /// it has, and says why in its log and its status.
+    pub fn reload(&self) {
+        self.ask(Request::Reload);
+    }
+
+    /// The server's figures, at most a quarter of a second old.
+    pub fn status(&self) -> ServerStatus {
+        self.shared.status().clone()
+    }
+
+    /// A keeper that has ended needs no requests; the network task notices its end.
+    fn ask(&self, request: Request) {
+        let _ = self.requests.send(request);
+    }
+}
+
+#[derive(Debug)]
+struct Shared {
+    status: Mutex<ServerStatus>,
+    stop: Notify,
+}
+
+impl Shared {
+    fn status(&self) -> MutexGuard<'_, ServerStatus> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A [`Server`] on its own thread. Dropping this stops it.
+#[derive(Debug)]
+pub struct Running {
+    handle: Handle,
+    thread: Option<JoinHandle<Result<()>>>,
+}
+
+impl Running {
+    /// Controls the server.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Stops the server, and waits until its folder and addresses are free.
+    pub fn stop(mut self) -> Result<()> {
+        self.join()
+    }
+
+    fn join(&mut self) -> Result<()> {
+        self.handle.stop();
+        self.thread.take().map_or(Ok(()), |thread| thread.join().map_err(|_| thread_died())?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.join();
+    }
+}
+
+fn initial_status(listen: &[SocketAddr]) -> ServerStatus {
+    ServerStatus {
+        pid: std::process::id(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        started: Timestamp::now(),
+        listen: listen.to_vec(),
+        ..ServerStatus::default()
+    }
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(Error::system("start the runtime"))
+}
+
+/// A thread that logs wherever its parent does.
+fn spawn_thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    let logger = tracing::dispatcher::get_default(Clone::clone);
+    let work = move || tracing::dispatcher::with_default(&logger, work);
+    thread::Builder::new().name(name.into()).spawn(work).map_err(Error::system("start a thread"))
+}
+
+fn thread_died() -> Error {
+    Error::system("go on serving")(io::Error::other("a thread has panicked"))
+}
+
+/// Lets something happen at most once in a period.
+#[derive(Debug, Default)]
+struct Throttle(Option<Instant>);
+
+impl Throttle {
+    fn allows(&mut self, period: Duration) -> bool {
+        let now = Instant::now();
+        let allowed = self.0.is_none_or(|last| now - last >= period);
+        if allowed {
+            self.0 = Some(now);
+        }
+        allowed
+    }
+}

@@ -1,0 +1,213 @@
+//! The task that owns the core and the sockets.
+
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::net::UdpSocket;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{Instant, sleep_until};
+
+use super::keeper::{Event, Keeper, Request};
+use super::pool::Pool;
+use super::socket::{Buffer, Socket};
+use super::{Handle, Throttle, spawn_thread, thread_died};
+use crate::core::{Core, Now};
+use crate::{Error, Result, Timestamp};
+
+/// How often the status is renewed.
+const HEARTBEAT: Duration = Duration::from_millis(250);
+/// Batches from each socket in one turn, so that a flood on one starves nothing else.
+const BATCHES_PER_TURN: usize = 4;
+const COMPLAINT_PERIOD: Duration = Duration::from_secs(60);
+
+pub(super) struct Network {
+    core: Core,
+    sockets: Vec<Socket>,
+    buffer: Buffer,
+    pool: Pool,
+    events: UnboundedReceiver<Event>,
+    handle: Handle,
+    origin: Instant,
+    send_failures: u64,
+    complaints: Throttle,
+}
+
+impl Network {
+    pub(super) fn start(
+        core: Core,
+        sockets: Vec<UdpSocket>,
+        keeper: Keeper,
+        handle: Handle,
+    ) -> Result<Self> {
+        let sockets = sockets.into_iter().zip(0..).map(|(socket, i)| Socket::new(socket, i));
+        let sockets =
+            sockets.collect::<Result<_, _>>().map_err(Error::system("set up a socket"))?;
+        let pool = Pool::start()?;
+        let (outbox, events) = unbounded_channel();
+        // The channel closes only after the keeper has let go of the store and the folder.
+        spawn_thread("fyber-store", move || keeper.run(&outbox))?;
+        Ok(Self {
+            core,
+            sockets,
+            buffer: Buffer::new(),
+            pool,
+            events,
+            handle,
+            origin: Instant::now(),
+            send_failures: 0,
+            complaints: Throttle::default(),
+        })
+    }
+
+    pub(super) async fn run(mut self) -> Result<()> {
+        let mut heartbeat = self.origin;
+        let mut timer = pin!(sleep_until(heartbeat));
+        loop {
+            tokio::select! {
+                biased;
+                () = self.handle.shared.stop.notified() => break,
+                event = self.events.recv() => self.handle_event(event.ok_or_else(thread_died)?),
+                computed = self.pool.results.recv() => {
+                    self.core.handle_computed(self.now(), computed.ok_or_else(thread_died)?);
+                }
+                () = any_readable(&self.sockets) => (),
+                () = &mut timer => (),
+            }
+            self.turn();
+
+            if heartbeat <= Instant::now() {
+                heartbeat = Instant::now() + HEARTBEAT;
+                self.publish_status();
+            }
+            let wake = self.deadline().map_or(heartbeat, |deadline| deadline.min(heartbeat));
+            if wake != timer.deadline() || timer.is_elapsed() {
+                timer.as_mut().reset(wake);
+            }
+        }
+
+        // Acknowledge what the store still has in hand, to spare the nodes sending it again.
+        self.handle.ask(Request::Stop);
+        while let Some(event) = self.events.recv().await {
+            self.handle_event(event);
+            self.flush();
+        }
+        self.publish_status();
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    fn now(&self) -> Now {
+        let elapsed = self.origin.elapsed();
+        let monotonic = fyber_proto::Instant::default() + elapsed;
+        Now { monotonic, unix_millis: Timestamp::now().unix_millis() }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.origin.checked_add(Duration::from_millis(self.core.deadline()?.as_millis()))
+    }
+
+    /// Does a bounded amount of whatever is waiting.
+    fn turn(&mut self) {
+        for _ in 0..self.events.len() {
+            let Ok(event) = self.events.try_recv() else { break };
+            self.handle_event(event);
+        }
+        let now = self.now();
+        for _ in 0..self.pool.results.len() {
+            let Ok(computed) = self.pool.results.try_recv() else { break };
+            self.core.handle_computed(now, computed);
+        }
+        self.receive(now);
+        if self.core.deadline().is_some_and(|deadline| deadline <= now.monotonic) {
+            self.core.handle_timeout(now);
+        }
+        self.flush();
+    }
+
+    fn handle_event(&mut self, event: Event) {
+        let (now, core) = (self.now(), &mut self.core);
+        match event {
+            Event::Reports(all) => all.into_iter().for_each(|one| core.handle_report(now, one)),
+            Event::Changes(all) => all.into_iter().for_each(|one| core.handle_change(now, one)),
+            Event::Policy(policy) => core.set_policy(now, policy),
+        }
+    }
+
+    fn receive(&mut self, now: Now) {
+        for socket in &self.sockets {
+            for _ in 0..BATCHES_PER_TURN {
+                let deliver =
+                    |path, datagram: &mut _| self.core.handle_datagram(now, path, datagram);
+                match socket.receive(&mut self.buffer, deliver) {
+                    Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
+                    // Some systems report here the ICMP error that an earlier send provoked.
+                    Err(cause) if self.complaints.allows(COMPLAINT_PERIOD) => {
+                        tracing::warn!(%cause, "cannot receive a datagram");
+                    }
+                    _ => (),
+                }
+            }
+        }
+    }
+
+    fn flush(&mut self) {
+        let jobs: Vec<_> = std::iter::from_fn(|| self.core.poll_job()).collect();
+        if !jobs.is_empty() {
+            self.handle.ask(Request::Jobs(jobs));
+        }
+        while let Some(computation) = self.core.poll_computation() {
+            // If the pool has died, its closed channel of results ends the server.
+            let _ = self.pool.work.send(computation);
+        }
+        while let Some(transmit) = self.core.poll_transmit() {
+            let Some(socket) = self.sockets.get(usize::from(transmit.path.socket)) else {
+                continue;
+            };
+            if let Err(cause) = socket.send(&transmit) {
+                self.send_failures += 1;
+                if self.complaints.allows(COMPLAINT_PERIOD) {
+                    let (to, failures) = (transmit.path.remote, self.send_failures);
+                    tracing::warn!(%to, %cause, failures, "cannot send a datagram");
+                }
+            }
+        }
+    }
+
+    fn publish_status(&self) {
+        let stats = self.core.stats();
+        let mut status = self.handle.shared.status();
+        status.sessions = stats.sessions as u64;
+        status.handshakes = stats.handshakes as u64;
+        status.fulls = stats.fulls;
+        status.resumes = stats.resumes;
+        status.rekeys = stats.rekeys;
+        status.datagrams_in = stats.datagrams_in;
+        status.datagrams_out = stats.datagrams_out;
+        status.bytes_in = stats.bytes_in;
+        status.bytes_out = stats.bytes_out;
+        status.send_failures = self.send_failures;
+        let drops = stats.drops().filter(|&(_, count)| count > 0);
+        status.drops = drops.map(|(reason, count)| (reason.name().to_owned(), count)).collect();
+        self.handle.ask(Request::Heartbeat);
+    }
+}
+
+impl Drop for Network {
+    /// Also ends the keeper if [`run`](Self::run) fails or is cancelled.
+    fn drop(&mut self) {
+        self.handle.ask(Request::Stop);
+    }
+}
+
+async fn any_readable(sockets: &[Socket]) {
+    poll_fn(|context| {
+        match sockets.iter().any(|socket| socket.poll_readable(context).is_ready()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
+    })
+    .await;
+}

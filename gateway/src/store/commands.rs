@@ -1,0 +1,204 @@
+//! Commands, from the operator's queue to the node's result.
+
+use std::time::Duration;
+
+use fyber_proto::{CommandId, CommandOutcome};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Connection, Params, Row};
+
+use super::{Sql, SqlResult, Store, registry, timestamp, timestamp_if_any};
+use crate::CommandState::{self, Cancelled, Done, Expired, Failed, Sent, Unknown, Waiting};
+use crate::core::job::{Command, CommandResult, DeviceRow};
+use crate::{CommandInfo, Error, Result, Timestamp};
+
+/// For each device.
+const MAX_PENDING: u32 = 1000;
+const FINISHED_KEPT: u32 = 1000;
+/// A clock this far before a command's creation is wrong, and cannot judge its expiry.
+const CLOCK_SLACK_MILLIS: i64 = 60_000;
+
+impl Store {
+    pub(crate) fn queue_command(
+        &mut self,
+        device: &str,
+        wire_id: CommandId,
+        payload: &[u8],
+        lifetime: Duration,
+        now: Timestamp,
+    ) -> Result<CommandInfo> {
+        self.write(|db| {
+            let row = registry::unrevoked_row(db, device)?;
+            close_expired(db, row, now.unix_millis())?;
+            let count = "SELECT count(*) FROM commands WHERE device = ? AND finished IS NULL";
+            if db.value::<u32>(count, [row])? >= MAX_PENDING {
+                return Err(Error::refused(format!(
+                    "{device:?} has {MAX_PENDING} commands pending, which is the limit; cancel some"
+                )));
+            }
+            db.run(
+                "DELETE FROM commands WHERE id IN (
+                     SELECT id FROM commands WHERE device = ? AND finished IS NOT NULL
+                     ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                (row, FINISHED_KEPT),
+            )?;
+            db.run(
+                "INSERT INTO commands (device, wire_id, payload, state, created, expires)
+                 VALUES (?, ?, ?, 'waiting', ?, ?)",
+                (row, wire_id.0, payload, now.unix_millis(), now.after(lifetime).unix_millis()),
+            )?;
+            let id = db.last_insert_rowid().cast_unsigned();
+            registry::announce(db, row)?;
+            by_id(db, id, now)
+        })
+    }
+
+    pub(crate) fn cancel_command(&mut self, id: u64, now: Timestamp) -> Result<CommandInfo> {
+        self.write(|db| {
+            let state = by_id(db, id, now)?.state;
+            if state != Waiting {
+                return Err(Error::NotWaiting { id, state });
+            }
+            let cancel = "UPDATE commands SET state = 'cancelled', finished = ? WHERE id = ?";
+            db.run(cancel, (now.unix_millis(), id))?;
+            registry::announce(db, db.value("SELECT device FROM commands WHERE id = ?", [id])?)?;
+            by_id(db, id, now)
+        })
+    }
+
+    pub(crate) fn commands(
+        &self,
+        device: Option<&str>,
+        now: Timestamp,
+    ) -> Result<Vec<CommandInfo>> {
+        self.read(|db| match device {
+            Some(name) => Ok(of_device(db, registry::row(db, name)?, now)?),
+            None => Ok(select(db, "true", (), now)?),
+        })
+    }
+}
+
+pub(super) fn of_device(
+    db: &Connection,
+    row: DeviceRow,
+    now: Timestamp,
+) -> SqlResult<Vec<CommandInfo>> {
+    select(db, "c.device = ?", [row], now)
+}
+
+fn by_id(db: &Connection, id: u64, now: Timestamp) -> Result<CommandInfo> {
+    select(db, "c.id = ?", [id.cast_signed()], now)?.pop().ok_or(Error::UnknownCommand { id })
+}
+
+fn select(
+    db: &Connection,
+    filter: &'static str,
+    params: impl Params,
+    now: Timestamp,
+) -> SqlResult<Vec<CommandInfo>> {
+    let sql = format!(
+        "SELECT c.id, d.name, payload, state, created, expires, sent, finished, result
+         FROM commands c JOIN devices d ON d.id = c.device WHERE {filter} ORDER BY c.id"
+    );
+    db.all(&sql, params, |row| read(row, now))
+}
+
+fn read(row: &Row<'_>, now: Timestamp) -> SqlResult<CommandInfo> {
+    let name: String = row.get(3)?;
+    let mut states = [Waiting, Sent, Done, Failed, Expired, Unknown, Cancelled].into_iter();
+    let mut command = CommandInfo {
+        id: row.get(0)?,
+        device: row.get(1)?,
+        command: row.get(2)?,
+        state: states.find(|state| state.name() == name).ok_or(FromSqlError::InvalidType)?,
+        created: timestamp(row, 4)?,
+        expires: timestamp(row, 5)?,
+        sent: timestamp_if_any(row, 6)?,
+        finished: timestamp_if_any(row, 7)?,
+        result: row.get(8)?,
+    };
+    // The row itself is closed only when its node is next heard from.
+    if command.state.is_pending() && command.expires <= now {
+        command.state = if command.state == Waiting { Expired } else { Unknown };
+        command.finished = Some(command.expires);
+    }
+    Ok(command)
+}
+
+fn close_expired(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+    db.run(
+        "UPDATE commands
+         SET state = CASE state WHEN 'waiting' THEN 'expired' ELSE 'unknown' END, finished = expires
+         WHERE device = ? AND finished IS NULL AND expires <= ?",
+        (row, now),
+    )?;
+    Ok(())
+}
+
+/// The command that the node should run next, which counts as sent from now on.
+pub(super) fn fetch(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<Option<Command>> {
+    close_expired(db, row, now)?;
+    let next: Option<(i64, i64, _, _, _)> = db.first(
+        "SELECT id, created, wire_id, expires, payload FROM commands
+         WHERE device = ? AND finished IS NULL ORDER BY id LIMIT 1",
+        [row],
+        |row| row.try_into(),
+    )?;
+    let Some((id, created, wire_id, expires_millis, payload)) = next else { return Ok(None) };
+    if now < created - CLOCK_SLACK_MILLIS {
+        return Ok(None);
+    }
+    db.run(
+        "UPDATE commands SET state = 'sent', sent = ? WHERE id = ? AND sent IS NULL",
+        (now, id),
+    )?;
+    Ok(Some(Command { id: CommandId(wire_id), expires_millis, payload }))
+}
+
+/// A late result replaces "unknown", also for a command that was sent after a backup was taken.
+pub(super) fn record(
+    db: &Connection,
+    row: DeviceRow,
+    result: &CommandResult,
+    now: i64,
+) -> SqlResult<()> {
+    let state: CommandState = match result.outcome {
+        CommandOutcome::Done => Done,
+        CommandOutcome::Failed => Failed,
+        CommandOutcome::Expired => Expired,
+        _ => Unknown,
+    };
+    db.run(
+        "UPDATE commands SET state = ?, result = ?, finished = ?
+         WHERE device = ? AND wire_id = ? AND result IS NULL AND state IN ('sent', 'unknown')",
+        (state.name(), &result.result, now, row, result.id.0),
+    )?;
+    Ok(())
+}
+
+/// Closes the command that a board which is no longer heard may or may not have run.
+pub(super) fn abandon_sent(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+    let sql =
+        "UPDATE commands SET state = 'unknown', finished = ? WHERE device = ? AND state = 'sent'";
+    db.run(sql, (now, row)).map(drop)
+}
+
+pub(super) fn cancel_all(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+    close_expired(db, row, now)?;
+    abandon_sent(db, row, now)?;
+    db.run(
+        "UPDATE commands SET state = 'cancelled', finished = ? WHERE device = ? AND finished IS NULL",
+        (now, row),
+    )?;
+    Ok(())
+}
+
+/// For a backup: any pending command may have run by the time that it is restored.
+pub(super) fn abandon_all(db: &Connection, now: Timestamp) -> SqlResult<()> {
+    db.run(
+        "UPDATE commands SET finished = min(expires, ?1),
+             state = CASE WHEN state = 'waiting' AND expires <= ?1 THEN 'expired' ELSE 'unknown' END
+         WHERE finished IS NULL",
+        [now.unix_millis()],
+    )?;
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! An operator's changes to the registry.
+
+use fyber_proto::{DeviceId, KeyId, Suite};
+use rusqlite::Connection;
+
+use super::history::{self, Event};
+use super::{Sql, SqlResult, Store, commands, sessions};
+use crate::core::job::{Device, DeviceRow};
+use crate::name::fold;
+use crate::{Error, Result, Timestamp};
+
+/// The public half of a credential, and whose it is.
+pub(crate) struct Enrolment {
+    pub(crate) name: String,
+    pub(crate) class: String,
+    pub(crate) id: DeviceId,
+    pub(crate) keys: Vec<NodeKey>,
+}
+
+pub(crate) struct NodeKey {
+    pub(crate) suite: Suite,
+    /// The gateway key for this suite that the credential holds.
+    pub(crate) gateway_key: KeyId,
+    pub(crate) public_key: Vec<u8>,
+}
+
+/// What holds a name.
+pub(crate) struct Registration {
+    pub(crate) name: String,
+    pub(crate) class: String,
+    pub(crate) id: DeviceId,
+    pub(crate) revoked: bool,
+}
+
+impl Store {
+    pub(crate) fn registration(&self, name: &str) -> Result<Option<Registration>> {
+        Ok(self.db.first(
+            "SELECT name, class, credential_id, revoked IS NOT NULL FROM devices
+             WHERE folded_name = ?",
+            [fold(name)],
+            |row| {
+                let (name, class, id, revoked) = row.try_into()?;
+                Ok(Registration { name, class, id: DeviceId(id), revoked })
+            },
+        )?)
+    }
+
+    /// The name that a credential is registered under.
+    pub(crate) fn holder(&self, id: DeviceId) -> Result<Option<String>> {
+        let sql = "SELECT name FROM devices WHERE credential_id = ?";
+        Ok(self.db.first(sql, [id.0], |row| row.get(0))?)
+    }
+
+    /// Registers all of `enrolments` or none. One whose name is taken replaces that device's board.
+    pub(crate) fn enrol(&mut self, enrolments: &[Enrolment], now: Timestamp) -> Result<()> {
+        self.write(|db| {
+            for enrolment in enrolments {
+                let (row, event) = match row(db, &enrolment.name) {
+                    Err(Error::UnknownDevice { .. }) => {
+                        (insert(db, enrolment, now)?, Event::Enrolled)
+                    }
+                    found => (replace(db, found?, enrolment, now)?, Event::Replaced),
+                };
+                for key in &enrolment.keys {
+                    db.run(
+                        "INSERT INTO node_keys (device, suite, gateway_key, generation, public_key)
+                         VALUES (?, ?, ?, 0, ?)",
+                        (row, key.suite.id(), key.gateway_key, &key.public_key),
+                    )?;
+                }
+                history::record(db, row, event, &enrolment.class, now.unix_millis())?;
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn revoke(&mut self, name: &str, now: Timestamp) -> Result<()> {
+        let now = now.unix_millis();
+        self.write(|db| {
+            let row = row(db, name)?;
+            let sql = "UPDATE devices SET revoked = ?, epoch = epoch + 1
+                       WHERE id = ? AND revoked IS NULL";
+            if db.run(sql, (now, row))? > 0 {
+                sessions::remove_ticket(db, row)?;
+                commands::cancel_all(db, row, now)?;
+                history::record(db, row, Event::Revoked, "", now)?;
+                announce(db, row)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Moves all of `names`, or none if one of them fails `can_join`.
+    pub(crate) fn move_devices(
+        &mut self,
+        names: &[&str],
+        class: &str,
+        can_join: impl Fn(&Device) -> bool,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.write(|db| {
+            let mut stranded = Vec::new();
+            for name in names {
+                let device = sessions::load(db, row(db, name)?)?;
+                if device.class == class {
+                    continue;
+                }
+                if !device.revoked && !can_join(&device) {
+                    stranded.push(device.name.to_string());
+                }
+                db.run("UPDATE devices SET class = ? WHERE id = ?", (class, device.row))?;
+                let detail = format!("from {} to {class}", device.class);
+                history::record(db, device.row, Event::Moved, &detail, now.unix_millis())?;
+                announce(db, device.row)?;
+            }
+            match stranded.is_empty() {
+                true => Ok(()),
+                false => Err(Error::CannotJoin { class: class.to_owned(), devices: stranded }),
+            }
+        })
+    }
+
+    pub(crate) fn rotate_node_keys(&mut self, names: &[&str]) -> Result<()> {
+        self.write(|db| {
+            for name in names {
+                let row = unrevoked_row(db, name)?;
+                let sql =
+                    "UPDATE node_keys SET rotate = 1 WHERE device = ? AND generation IS NOT NULL";
+                db.run(sql, [row])?;
+                announce(db, row)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+pub(super) fn row(db: &Connection, name: &str) -> Result<DeviceRow> {
+    let found =
+        db.first("SELECT id FROM devices WHERE folded_name = ?", [fold(name)], |r| r.get(0));
+    found?.ok_or_else(|| Error::UnknownDevice { name: name.to_owned() })
+}
+
+pub(super) fn unrevoked_row(db: &Connection, name: &str) -> Result<DeviceRow> {
+    let row = row(db, name)?;
+    match db.value("SELECT revoked IS NULL FROM devices WHERE id = ?", [row])? {
+        true => Ok(row),
+        false => Err(Error::Revoked { name: name.to_owned() }),
+    }
+}
+
+/// Puts the device among the [`Store::changes`] of every running server.
+pub(super) fn announce(db: &Connection, row: DeviceRow) -> SqlResult<()> {
+    let sql = "UPDATE devices SET revision = (SELECT max(revision) + 1 FROM devices) WHERE id = ?";
+    db.run(sql, [row]).map(drop)
+}
+
+fn insert(db: &Connection, new: &Enrolment, now: Timestamp) -> SqlResult<DeviceRow> {
+    db.run(
+        "INSERT INTO devices (name, folded_name, credential_id, class, enrolled)
+         VALUES (?, ?, ?, ?, ?)",
+        (&new.name, fold(&new.name), new.id.0, &new.class, now.unix_millis()),
+    )?;
+    let row = DeviceRow(db.last_insert_rowid());
+    db.run("INSERT INTO activity (device) VALUES (?)", [row])?;
+    Ok(row)
+}
+
+/// Forgets the old board. The name, readings, history and waiting commands stay.
+fn replace(
+    db: &Connection,
+    row: DeviceRow,
+    new: &Enrolment,
+    now: Timestamp,
+) -> SqlResult<DeviceRow> {
+    db.run(
+        "UPDATE devices SET credential_id = ?, class = ?, enrolled = ?, revoked = NULL,
+             epoch = epoch + 1, suite = NULL, supported_suites = 0, firmware = NULL,
+             boot_count = NULL, boot_nonce = NULL, clone_warning = NULL, failure_time = NULL,
+             failure = NULL
+         WHERE id = ?",
+        (new.id.0, &new.class, now.unix_millis(), row),
+    )?;
+    db.run("DELETE FROM node_keys WHERE device = ?", [row])?;
+    sessions::remove_ticket(db, row)?;
+    commands::abandon_sent(db, row, now.unix_millis())?;
+    announce(db, row)?;
+    Ok(row)
+}

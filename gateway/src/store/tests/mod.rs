@@ -1,0 +1,129 @@
+//! The store against the contract in `core::job`.
+
+mod commands;
+mod readings;
+mod sessions;
+mod upkeep;
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+
+use fyber_proto::{DeviceId, Secret, StreamId, Suite, SuiteSet, TicketId};
+
+use super::{Enrolment, NodeKey, Sql, Store};
+use crate::core::Token;
+use crate::core::job::{
+    Answer, Batch, Confirmation, Device, DeviceRow, FullProof, Job, NewReading, Query, Sensor,
+    Ticket,
+};
+use crate::{ReadingQuery, StoredReading, Timestamp, Value};
+
+const A: DeviceRow = DeviceRow(1);
+const B: DeviceRow = DeviceRow(2);
+const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9));
+const SUITE: Suite = Suite::FYBER576;
+const NOW: i64 = 1_800_000_000_000;
+const DAY: i64 = 86_400_000;
+
+fn at(millis: i64) -> Timestamp {
+    Timestamp::from_unix_millis(millis)
+}
+
+fn enrolment(name: &str, id: u8) -> Enrolment {
+    let keys = vec![NodeKey { suite: SUITE, gateway_key: 1, public_key: vec![id] }];
+    Enrolment { name: name.into(), class: "standard".into(), id: DeviceId([id; 16]), keys }
+}
+
+fn with_devices(mut store: Store) -> Store {
+    store.enrol(&[enrolment("a", 1), enrolment("b", 2)], at(NOW)).unwrap();
+    store
+}
+
+/// A store with the devices `a` and `b`.
+fn store() -> Store {
+    with_devices(Store::in_memory().unwrap())
+}
+
+fn ask_all(store: &mut Store, now: i64, queries: impl IntoIterator<Item = Query>) -> Vec<Answer> {
+    let job = |query| Job { token: Token::Nothing, unix_millis: now, query };
+    let jobs: Vec<_> = queries.into_iter().map(job).collect();
+    let reports = store.execute(&jobs);
+    assert_eq!(reports.len(), jobs.len());
+    reports.into_iter().map(|report| report.answer).collect()
+}
+
+fn ask(store: &mut Store, now: i64, query: Query) -> Answer {
+    ask_all(store, now, [query]).remove(0)
+}
+
+fn reading(name: &str, value: Value, unix_millis: Option<i64>) -> NewReading {
+    let sensor = Arc::new(Sensor { name: name.into(), unit: "".into() });
+    NewReading { sensor, value, unix_millis }
+}
+
+fn batch(device: DeviceRow, stream: u64, oldest: u64, first: u64, all: Vec<NewReading>) -> Query {
+    let stream = StreamId(stream.to_be_bytes());
+    Query::Store(Batch { device, address: ADDRESS, stream, oldest, first, readings: all })
+}
+
+/// Readings of `a` whose values are their numbers.
+fn numbered(stream: u64, oldest: u64, numbers: std::ops::Range<u64>) -> Query {
+    let all = numbers.clone().map(|n| reading("n", Value::Integer(n as i64), None));
+    batch(A, stream, oldest, numbers.start, all.collect())
+}
+
+#[track_caller]
+fn stored(answer: Answer) -> u64 {
+    match answer {
+        Answer::Stored { next } => next,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[track_caller]
+fn device(answer: Answer) -> Device {
+    match answer {
+        Answer::Device { device, .. } | Answer::Polled { device, .. } => *device,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Every page of a query.
+fn fetch(store: &Store, mut query: ReadingQuery) -> Vec<StoredReading> {
+    let mut all = Vec::new();
+    loop {
+        let page = store.readings(&query).unwrap();
+        all.extend(page.readings);
+        query.after = page.cursor;
+        if !page.more {
+            return all;
+        }
+    }
+}
+
+fn ticket(id: u8) -> Ticket {
+    Ticket {
+        id: TicketId([id; 8]),
+        secret: Secret::new(&[id ^ 0xa5; 32]),
+        suite: SUITE,
+        allowed: vec![Suite::FYBER648, SUITE],
+        full_millis: NOW - 1,
+        issued_millis: NOW,
+    }
+}
+
+/// A Resume of `a`, which [`full`] turns into a Full.
+fn resume(epoch: i64, ticket_seen: Option<u8>) -> Confirmation {
+    let ticket_seen = ticket_seen.map(|id| TicketId([id; 8]));
+    let (new_ticket, full, boot) = (None, None, None);
+    Confirmation { device: A, address: ADDRESS, epoch, ticket_seen, new_ticket, full, boot }
+}
+
+fn full(base: Confirmation, gateway_key: u8, generation: u8, new: Option<u8>) -> Query {
+    let proof = FullProof { suite: SUITE, gateway_key, generation, supported: SuiteSet::LINKED };
+    Query::Confirm(Box::new(Confirmation {
+        new_ticket: new.map(ticket),
+        full: Some(proof),
+        ..base
+    }))
+}

@@ -1,0 +1,120 @@
+use super::*;
+
+#[test]
+fn values_come_back_exactly() {
+    let floats = [0.0, -0.0, 1.0, 45.93, 5e-324, f64::MAX, 9_007_199_254_740_992.0];
+    let texts = ["", "007", "1.0", "true", "a\0b", "'; DROP TABLE readings; --", "температура"];
+    let values: Vec<Value> = ([0, 1, i64::MIN, i64::MAX].map(Value::Integer).into_iter())
+        .chain(floats.map(Value::Float))
+        .chain([true, false].map(Value::Boolean))
+        .chain(texts.map(|text| Value::Text(text.into())))
+        .collect();
+    let mut store = store();
+    let all = values.iter().map(|value| reading("x", value.clone(), None)).collect();
+    ask(&mut store, NOW, batch(A, u64::MAX, 0, 0, all));
+
+    let back = fetch(&store, ReadingQuery::default());
+    assert_eq!(back[0].stream, StreamId([0xff; 8]));
+    // Debug tells -0.0 from 0.0, and prints every other float distinctly.
+    let back: Vec<_> = back.into_iter().map(|reading| reading.value).collect();
+    assert_eq!(format!("{back:?}"), format!("{values:?}"));
+}
+
+#[test]
+fn repeats_are_dropped_holes_refused_and_gaps_counted() {
+    let mut store = store();
+    let batches = [(0, 0..3), (0, 1..5), (0, 0..2), (0, 7..9), (6, 7..9), (6, 6..8), (8, 8..8)];
+    let answers = ask_all(&mut store, NOW, batches.map(|(oldest, new)| numbered(1, oldest, new)));
+    assert_eq!(answers.into_iter().map(stored).collect::<Vec<_>>(), [3, 5, 5, 5, 6, 8, 8]);
+
+    let numbers = fetch(&store, ReadingQuery::default()).into_iter().map(|r| r.number);
+    assert_eq!(numbers.collect::<Vec<_>>(), [0, 1, 2, 3, 4, 6, 7]);
+    let info = store.device("a", at(NOW)).unwrap().info;
+    assert_eq!((info.readings, info.lost_readings), (7, 1));
+    assert_eq!((info.last_seen, info.address), (Some(at(NOW)), Some(ADDRESS)));
+}
+
+#[test]
+fn closed_streams_are_remembered_for_a_day_and_bounded() {
+    let remembered =
+        |store: &Store| store.db.value::<u32>("SELECT count(*) FROM closed_streams", ());
+    let mut store = store();
+    ask_all(&mut store, NOW, (0..20).map(|stream| numbered(stream, 0, 0..2)));
+    assert_eq!(stored(ask(&mut store, NOW + DAY, numbered(20, 0, 0..1))), 1);
+    assert_eq!(stored(ask(&mut store, NOW + DAY, numbered(0, 0, 0..3))), 3);
+    assert_eq!(store.reading_count().unwrap(), 42);
+
+    // A leap of the clock spares the streams that were used last.
+    ask(&mut store, NOW + 9000 * DAY, numbered(21, 0, 0..1));
+    assert_eq!(remembered(&store), Ok(9));
+    ask_all(&mut store, NOW, [numbered(0, 0, 0..3), numbered(19, 0, 0..2)]);
+    assert_eq!(store.reading_count().unwrap(), 43);
+
+    ask_all(&mut store, 0, (100..700).map(|stream| numbered(stream, 0, 0..1)));
+    assert_eq!(remembered(&store), Ok(512));
+}
+
+#[test]
+fn queries_agree_with_a_plain_filter_across_blocks() {
+    let mut store = store();
+    let batches = (0..200_u64).map(|round| {
+        let one = |i: i64| {
+            let time = (i % 7 != 0).then_some(round as i64 * 1000 + i * 37 % 500);
+            reading(["x", "y", "z"][i as usize % 3], Value::Integer(i), time)
+        };
+        batch([A, B][round as usize % 2], 1, 0, round / 2 * 100, (0..100).map(one).collect())
+    });
+    for (batch, round) in batches.zip(0..) {
+        ask(&mut store, round * 1000, batch);
+    }
+    let all = fetch(&store, ReadingQuery::default());
+    assert!(all.iter().map(|reading| reading.id).eq(1..=20_000));
+
+    for case in 0..32 {
+        let on = |bit: u32| case >> bit & 1 == 1;
+        let query = ReadingQuery {
+            device: on(0).then(|| "B".into()),
+            name: on(1).then(|| "y".into()),
+            since: on(2).then(|| at(81_200)),
+            until: on(3).then(|| at(164_000)),
+            newest_first: on(4),
+            limit: 777,
+            after: 0,
+        };
+        let mut expected = all.clone();
+        expected.retain(|r| {
+            let time = r.time.unwrap_or(r.received);
+            (!on(0) || r.device == "b")
+                && (!on(1) || r.name == "y")
+                && (!on(2) || time >= at(81_200))
+                && (!on(3) || time < at(164_000))
+        });
+        if on(4) {
+            expected.reverse();
+        }
+        assert!(fetch(&store, query) == expected, "case {case}");
+    }
+}
+
+#[test]
+fn a_cursor_passes_over_what_does_not_match_and_finds_what_comes_later() {
+    let mut store = store();
+    ask(&mut store, NOW, numbered(1, 0, 0..5));
+    let mut query = ReadingQuery { device: Some("b".into()), ..ReadingQuery::default() };
+    let page = store.readings(&query).unwrap();
+    assert_eq!((page.readings.len(), page.cursor, page.more), (0, 5, false));
+    store.save_cursor("output", page.cursor).unwrap();
+
+    ask(&mut store, NOW, batch(B, 1, 0, 0, vec![reading("x", Value::Integer(1), None)]));
+    query.after = store.cursor("output").unwrap();
+    assert_eq!(fetch(&store, query)[0].id, 6);
+}
+
+#[test]
+fn one_devices_readings_are_found_by_index_without_sorting() {
+    let store = store();
+    let sql = format!("EXPLAIN QUERY PLAN {}", crate::store::query::select_in_block(true, "DESC"));
+    let plan = store.db.all(&sql, [0; 6], |row| row.get::<_, String>(3)).unwrap().join("\n");
+    assert!(plan.contains("(<expr>=? AND device=? AND rowid>? AND rowid<?)"), "{plan}");
+    assert!(!plan.contains("SCAN") && !plan.contains("B-TREE"), "{plan}");
+}

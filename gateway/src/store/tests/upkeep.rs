@@ -1,0 +1,154 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::*;
+use crate::store::Pruned;
+use crate::store::file::migrate;
+use crate::{Error, Retention};
+
+fn empty_file(folder: &Path, name: &str) -> PathBuf {
+    fs::write(folder.join(name), "").unwrap();
+    folder.join(name)
+}
+
+fn on_disk(folder: &Path) -> (Store, PathBuf) {
+    let path = empty_file(folder, "fyber.db");
+    Store::create(&path).unwrap();
+    (with_devices(Store::open(&path).unwrap()), path)
+}
+
+fn prune(store: &mut Store, retention: Retention) -> Pruned {
+    let mut steps = (0..1000).map(|_| store.prune(&retention).unwrap());
+    steps.find(|step| !matches!(step, Pruned::Some(_))).unwrap()
+}
+
+#[test]
+fn a_full_disk_fails_writes_only_and_heals() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut store, _) = on_disk(folder.path());
+    store.db.pragma_update(None, "max_page_count", 1).unwrap();
+    let find = Query::FindDevice { id: DeviceId([1; 16]), suite: SUITE, generation: 0 };
+    let answers = ask_all(&mut store, NOW, [numbered(1, 0, 0..1), find, numbered(1, 0, 1..999)]);
+    assert!(matches!(answers[..], [Answer::Failed, Answer::Device { .. }, Answer::Failed]));
+    assert_eq!(store.reading_count().unwrap(), 0);
+
+    // This write fits, and shows nothing about the disk.
+    device(ask(&mut store, NOW, Query::Confirm(Box::new(resume(0, None)))));
+    assert!(store.outage().unwrap().contains("disk is full"));
+
+    store.db.pragma_update(None, "max_page_count", 1 << 20).unwrap();
+    assert_eq!(stored(ask(&mut store, NOW, numbered(1, 0, 0..999))), 999);
+    assert_eq!(store.outage(), None);
+    assert_eq!(fetch(&store, ReadingQuery::default()).len(), 999);
+}
+
+#[test]
+fn a_job_that_cannot_succeed_fails_alone() {
+    let mut store = store();
+    let stray = batch(DeviceRow(99), 1, 0, 0, Vec::new());
+    let answers = ask_all(&mut store, NOW, [numbered(1, 0, 0..2), stray, numbered(1, 0, 2..3)]);
+    assert!(matches!(answers[..], [_, Answer::Failed, Answer::Stored { next: 3 }]));
+    assert_eq!(fetch(&store, ReadingQuery::default()).len(), 3);
+}
+
+#[test]
+fn writes_can_be_made_to_fail() {
+    let mut store = store();
+    store.fail_writes(true).unwrap();
+    assert!(matches!(ask(&mut store, NOW, numbered(1, 0, 0..1)), Answer::Failed));
+    store.fail_writes(false).unwrap();
+    assert_eq!(stored(ask(&mut store, NOW, numbered(1, 0, 0..1))), 1);
+}
+
+#[test]
+fn age_is_counted_in_service_whatever_the_clock_says() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let retention = Retention { max_age: Some(24 * HOUR), max_size: None };
+    let mut store = store();
+    for (stream, clock) in [(1, 0), (2, NOW), (3, NOW + 30_000 * DAY)] {
+        ask(&mut store, clock, numbered(stream, 0, 0..5000));
+        store.age(HOUR).unwrap();
+    }
+    let mut held_after = |hours| {
+        store.age(hours * HOUR).unwrap();
+        prune(&mut store, retention);
+        fetch(&store, ReadingQuery::default()).len()
+    };
+    assert_eq!([21, 1, 1, 1].map(&mut held_after), [15_000, 10_000, 5000, 0]);
+
+    ask(&mut store, NOW, numbered(4, 0, 0..1));
+    prune(&mut store, retention);
+    assert_eq!(fetch(&store, ReadingQuery::default())[0].id, 15_001);
+}
+
+#[test]
+fn size_takes_the_oldest_and_never_the_newest() {
+    let mut store = store();
+    ask(&mut store, NOW, numbered(1, 0, 0..90_000));
+    let limit = |bytes| Retention { max_age: None, max_size: Some(bytes) };
+    let half = store.size().unwrap() / 2;
+    assert_eq!(prune(&mut store, limit(half)), Pruned::Nothing);
+    assert!((30_000..45_000).contains(&store.reading_count().unwrap()));
+    assert!(store.size().unwrap() <= half + (1 << 20));
+
+    assert_eq!(prune(&mut store, limit(1)), Pruned::Stuck);
+    let held = fetch(&store, ReadingQuery::default());
+    assert!(held.len() >= 8192 && held.last().unwrap().number == 89_999);
+}
+
+#[test]
+fn a_backup_holds_no_trace_of_a_ticket() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut store, path) = on_disk(folder.path());
+    ask(&mut store, NOW, full(resume(0, None), 1, 0, Some(7)));
+    ask(&mut store, NOW, full(resume(0, Some(7)), 1, 0, Some(8)));
+    ask(&mut store, NOW, numbered(1, 0, 0..3));
+    let copy = empty_file(folder.path(), "copy.db");
+    store.back_up(&copy, at(NOW)).unwrap();
+    drop(store);
+
+    let holds = |path: &Path, id| {
+        fs::read(path).unwrap().windows(32).any(|bytes| bytes == ticket(id).secret.expose())
+    };
+    assert_eq!([holds(&path, 7), holds(&path, 8)], [false, true]);
+    assert_eq!([holds(&copy, 7), holds(&copy, 8)], [false, false]);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    assert_eq!(stored(ask(&mut Store::open(&copy).unwrap(), NOW, numbered(1, 0, 0..1))), 3);
+}
+
+#[test]
+fn a_newer_or_foreign_store_is_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, path) = on_disk(folder.path());
+    store.db.pragma_update(None, "user_version", 2).unwrap();
+    // As a crash would leave it: the new version is only in the log.
+    let crashed = folder.path().join("crashed.db");
+    fs::copy(&path, &crashed).unwrap();
+    fs::copy(Store::log_path(&path), Store::log_path(&crashed)).unwrap();
+    drop(store);
+
+    for path in [&path, &crashed] {
+        let contents = || (fs::read(path).ok(), fs::read(Store::log_path(path)).ok());
+        let before = contents();
+        assert!(matches!(Store::open(path), Err(Error::NewerFormat { found: 2, .. })));
+        assert!(contents() == before);
+    }
+    for text in ["", "some other file, long enough to have had a header"] {
+        fs::write(&path, text).unwrap();
+        assert!(Store::open(&path).unwrap_err().to_string().contains("restore a backup"));
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
+}
+
+#[test]
+fn migrations_apply_once_and_all_or_none() {
+    let mut store = store();
+    let version = |store: &Store| store.db.value::<u32>("PRAGMA user_version", ()).unwrap();
+    migrate(&mut store.db, &["applied", "CREATE TABLE two (x)", "nonsense"]).unwrap_err();
+    assert_eq!(version(&store), 1);
+    for _ in 0..2 {
+        migrate(&mut store.db, &["applied", "CREATE TABLE two (x)"]).unwrap();
+        assert_eq!(version(&store), 2);
+    }
+}
