@@ -1,5 +1,6 @@
 //! The store against the contract in `core::job`.
 
+mod benchmark;
 mod commands;
 mod readings;
 mod sessions;

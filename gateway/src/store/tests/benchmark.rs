@@ -1,0 +1,103 @@
+//! The store on disk as it grows, beside a bare table in the same run. `docs/gateway.md` has the
+//! command and the figures.
+
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+
+use super::*;
+
+const DEVICES: u64 = 10_000;
+const PER_COMMIT: u64 = 1000;
+const LARGE: u64 = 10_000_000;
+const ROUNDS: usize = 300;
+
+/// A fleet whose devices report in turn, in a scattered order.
+struct Fleet {
+    store: Store,
+    stored: u64,
+}
+
+impl Fleet {
+    fn new(folder: &std::path::Path, name: &str) -> Self {
+        let path = folder.join(name);
+        std::fs::write(&path, "").unwrap();
+        Store::create(&path).unwrap();
+        let mut store = Store::open(&path).unwrap();
+        let one = |n: u64| Enrolment {
+            id: DeviceId(u128::from(n).to_le_bytes()),
+            ..enrolment(&n.to_string(), 0)
+        };
+        store.enrol(&(0..DEVICES).map(one).collect::<Vec<_>>(), at(NOW)).unwrap();
+        Self { store, stored: 0 }
+    }
+
+    /// Ten million readings take ten days.
+    fn now(&self) -> i64 {
+        NOW + (self.stored * 10 * DAY as u64 / LARGE) as i64
+    }
+
+    /// Commits `count` jobs of one reading each.
+    fn commit(&mut self, count: u64) -> Duration {
+        let now = self.now();
+        let job = |n: u64| {
+            let (device, number) = (DeviceRow((n * 7919 % DEVICES) as i64 + 1), n / DEVICES);
+            let one = reading("temperature", Value::Float(n as f64 / 7.0), Some(now));
+            let query = batch(device, u64::MAX / 3, number, number, vec![one]);
+            Job { token: Token::Nothing, unix_millis: now, query }
+        };
+        let jobs: Vec<_> = (self.stored..self.stored + count).map(job).collect();
+        self.stored += count;
+        timed(|| drop(self.store.execute(&jobs)))
+    }
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+fn append_bare(db: &mut Connection) {
+    let transaction = db.transaction().unwrap();
+    for n in 0..PER_COMMIT {
+        let row = (n, 1, n as f64 / 7.0, NOW, NOW, i64::MAX, n);
+        transaction.run("INSERT INTO bare VALUES (?, ?, ?, ?, ?, ?, ?)", row).unwrap();
+    }
+    transaction.commit().unwrap();
+}
+
+#[test]
+#[ignore = "a benchmark, which writes 600 MB"]
+fn ten_million_readings() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut empty, mut large) = (Fleet::new(folder.path(), "a"), Fleet::new(folder.path(), "b"));
+    while large.stored < LARGE {
+        large.commit(50 * PER_COMMIT);
+    }
+    assert_eq!(large.store.reading_count().unwrap(), LARGE);
+    println!("bytes per reading: {}", large.store.size().unwrap() / LARGE);
+
+    let mut bare = Connection::open(folder.path().join("bare")).unwrap();
+    let schema = "PRAGMA journal_mode = WAL; CREATE TABLE bare (a, b, c, d, e, f, g)";
+    bare.execute_batch(schema).unwrap();
+    let round =
+        |_| [timed(|| append_bare(&mut bare)), empty.commit(PER_COMMIT), large.commit(PER_COMMIT)];
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    for (column, name) in ["bare table", "empty store", "large store"].iter().enumerate() {
+        let mut times: Vec<_> = rounds.iter().map(|round| round[column].as_secs_f64()).collect();
+        times.sort_by(f64::total_cmp);
+        let (mean, median) = (times.iter().sum::<f64>() / ROUNDS as f64, times[ROUNDS / 2]);
+        let rate = |seconds| PER_COMMIT as f64 / seconds;
+        println!("{name}: {:.0} readings/s, {:.0} in the median commit", rate(mean), rate(median));
+    }
+
+    let reader = Store::open(&folder.path().join("b")).unwrap();
+    for (device, name, since) in [(7, "last day", Some(at(large.now() - DAY))), (5007, "all", None)]
+    {
+        let query = ReadingQuery { device: Some(device.to_string()), since, ..Default::default() };
+        let mut found = 0;
+        let time = timed(|| found = fetch(&reader, query).len());
+        println!("one device, {name}: {found} readings in {time:?}");
+    }
+}
