@@ -120,19 +120,22 @@ impl Gateway {
         };
         let holds = |path: &Path| read_credential(path).is_some_and(|c| c.device_id() == found.id);
         if found.revoked {
-            Err(Error::Revoked { name: found.name })
-        } else if found.class != planned.class {
-            Err(Error::refused(format!(
-                "a device named {:?} is already enrolled, in the class {:?}; choose another name",
-                found.name, found.class
-            )))
-        } else if holds(path) {
-            Ok(Progress::Complete)
-        } else if holds(&files::partial(path)) {
-            files::must_be_absent(path).map(|()| Progress::Registered)
-        } else {
-            Err(Error::DeviceExists { name: found.name })
+            return Err(Error::Revoked { name: found.name });
         }
+        let progress = if holds(path) {
+            Progress::Complete
+        } else if holds(&files::partial(path)) {
+            files::must_be_absent(path).map(|()| Progress::Registered)?
+        } else {
+            return Err(Error::DeviceExists { name: found.name });
+        };
+        if found.class != planned.class {
+            return Err(Error::refused(format!(
+                "{:?} is already enrolled, in the class {:?}; name that class, or move the device",
+                found.name, found.class
+            )));
+        }
+        Ok(progress)
     }
 
     fn issue_files(

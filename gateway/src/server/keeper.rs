@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::lock::ServerLock;
-use super::{Shared, Throttle, service};
+use super::service::Watchdog;
+use super::{Shared, Throttle};
 use crate::core::{Change, Job, Policy, Report};
 use crate::seeds::Seeds;
 use crate::store::Pruned;
@@ -52,7 +53,7 @@ pub(super) struct Keeper {
     seeds: Seeds,
     inbox: mpsc::Receiver<Request>,
     shared: Arc<Shared>,
-    pub(super) feeds_watchdog: bool,
+    pub(super) watchdog: Option<Watchdog>,
     /// Up to when retention's clock has been advanced.
     aged: Instant,
     next_prune: Instant,
@@ -82,7 +83,7 @@ impl Keeper {
             seeds,
             inbox,
             shared,
-            feeds_watchdog: false,
+            watchdog: None,
             aged: Instant::now(),
             next_prune: Instant::now(),
             outage_logged: false,
@@ -140,7 +141,7 @@ impl Keeper {
         let outage = self.gateway.store().outage();
         match outage {
             Some(cause) if !self.outage_logged && self.complaints.outage.allows(OUTAGE_PERIOD) => {
-                tracing::error!("{cause}. Until then nodes keep their readings, unacknowledged");
+                tracing::error!("{cause}. Meanwhile nodes keep their readings, unacknowledged");
                 self.outage_logged = true;
             }
             None if self.outage_logged => {
@@ -154,8 +155,8 @@ impl Keeper {
 
     fn heartbeat(&mut self) {
         self.publish_status();
-        if self.feeds_watchdog {
-            service::feed_watchdog();
+        if let Some(watchdog) = &mut self.watchdog {
+            watchdog.feed();
         }
     }
 

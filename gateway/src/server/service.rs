@@ -1,11 +1,12 @@
 //! Signals, and systemd's readiness and watchdog.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Server;
+use super::{Server, Throttle};
 use crate::{Error, Result};
 
 pub(super) async fn run(mut server: Server) -> Result<()> {
@@ -14,7 +15,8 @@ pub(super) async fn run(mut server: Server) -> Result<()> {
     let mut interrupt = listen(SignalKind::interrupt())?;
     let mut hang_up = listen(SignalKind::hangup())?;
 
-    server.keeper.feeds_watchdog = sd_notify::watchdog_enabled().is_some();
+    server.keeper.watchdog =
+        sd_notify::watchdog_enabled().map(|timeout| Watchdog { timeout, fed: Throttle::default() });
     let handle = server.handle();
     let mut serving = pin!(server.start()?.run());
     notify(NotifyState::Ready);
@@ -32,9 +34,18 @@ pub(super) async fn run(mut server: Server) -> Result<()> {
     }
 }
 
-/// Called by the keeper at the network task's bidding, so that it stops if either hangs.
-pub(super) fn feed_watchdog() {
-    notify(NotifyState::Watchdog);
+/// The keeper feeds it at the network task's bidding, so it starves if either hangs.
+pub(super) struct Watchdog {
+    timeout: Duration,
+    fed: Throttle,
+}
+
+impl Watchdog {
+    pub(super) fn feed(&mut self) {
+        if self.fed.allows(self.timeout / 4) {
+            notify(NotifyState::Watchdog);
+        }
+    }
 }
 
 /// Does nothing unless systemd started this process.

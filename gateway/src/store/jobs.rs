@@ -7,7 +7,7 @@ use super::{Sql, SqlResult, Store, begin_write, commands, history, sessions};
 use crate::core::job::{Answer, Change, DeviceRow, Job, Query, Report};
 use crate::{Error, Result};
 
-/// Writes are failing.
+/// Jobs are failing.
 pub(super) struct Outage {
     cause: String,
     /// A full disk may still take writes that need no new page, so only stored readings show
@@ -35,9 +35,7 @@ impl Store {
             }
             Err(error) => {
                 self.sensors.clear();
-                let hit_readings = jobs.iter().any(|job| matches!(job.query, Query::Store(_)))
-                    || self.outage.as_ref().is_some_and(|outage| outage.hit_readings);
-                self.outage = Some(Outage { cause: Error::from(error).to_string(), hit_readings });
+                self.note_outage(error, jobs);
                 self.execute_reads(jobs)
             }
         }
@@ -75,10 +73,28 @@ impl Store {
         Ok((reports, stored_readings))
     }
 
-    fn execute_reads(&self, jobs: &[Job]) -> Vec<Report> {
+    fn execute_reads(&mut self, jobs: &[Job]) -> Vec<Report> {
+        let mut failure = None;
+        // Only for speed: one snapshot is cheaper than one for each statement.
         let snapshot = self.db.unchecked_transaction();
-        let answer = |job: &Job| look_up(snapshot.as_ref().ok()?, &job.query).ok();
-        jobs.iter().map(|job| job.report(answer(job).unwrap_or(Answer::Failed))).collect()
+        let mut answer = |job: &Job| {
+            look_up(&self.db, &job.query).unwrap_or_else(|error| {
+                failure = Some(error);
+                Answer::Failed
+            })
+        };
+        let reports = jobs.iter().map(|job| job.report(answer(job))).collect();
+        drop(snapshot);
+        if let Some(error) = failure {
+            self.note_outage(error, jobs);
+        }
+        reports
+    }
+
+    fn note_outage(&mut self, error: rusqlite::Error, jobs: &[Job]) {
+        let hit_readings = jobs.iter().any(|job| matches!(job.query, Query::Store(_)))
+            || self.outage.as_ref().is_some_and(|outage| outage.hit_readings);
+        self.outage = Some(Outage { cause: Error::from(error).to_string(), hit_readings });
     }
 }
 

@@ -88,7 +88,6 @@ fn a_service_obeys_signals_and_survives_a_kill() {
     drop(service);
     assert!(site.readings("a").len() as u64 >= device.node.stats().acknowledged);
 
-    // Nobody reads the notifications for a while now, which must not hold the server up.
     let mut service = Service::start(&mut site);
     device.settle();
     site.assert_counted("a", 600);
