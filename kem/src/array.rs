@@ -28,10 +28,10 @@ impl<T: Zero, const N: usize> Zero for [T; N] {
     const ZERO: Self = [T::ZERO; N];
 }
 
-/// A buffer that starts where the target's widest load likes it to. This is for speed alone.
+/// A buffer that starts where the target's widest load likes it to.
 #[derive(Clone, Copy)]
-#[cfg_attr(target_pointer_width = "64", repr(align(32)))]
-#[cfg_attr(not(target_pointer_width = "64"), repr(align(4)))]
+#[cfg_attr(any(avx2, neon), repr(C, align(32)))]
+#[cfg_attr(not(any(avx2, neon)), repr(C, align(4)))]
 pub(crate) struct Aligned<T>(pub(crate) T);
 
 impl<T: Zero> Zero for Aligned<T> {

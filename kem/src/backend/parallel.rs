@@ -11,7 +11,7 @@ pub(super) type States<const W: usize> = [[u64; W]; 25];
 
 pub(super) trait Parallel<const W: usize>: Copy {
     /// Twelve rounds on each state.
-    fn permute_all(self, states: &mut States<W>);
+    fn permute_all(self, states: &mut Aligned<States<W>>);
 
     /// Fills each row from the start with the digits of its state's block, and leaves in its place
     /// the part that is still empty.
@@ -37,11 +37,11 @@ pub(super) fn noise_blocks<const W: usize>(
     seed: &[u8; 32],
     blocks: &mut [NoiseBlock; W],
 ) {
-    let mut states = Secret::<States<W>>::ZERO;
-    absorb(&mut states, TURBOSHAKE256, label, seed);
+    let mut states = Secret::<Aligned<States<W>>>::ZERO;
+    absorb(&mut states.0, TURBOSHAKE256, label, seed);
     backend.permute_all(&mut states);
     for (k, block) in blocks.iter_mut().enumerate() {
-        for (word, state) in block.as_chunks_mut().0.iter_mut().zip(&*states) {
+        for (word, state) in block.as_chunks_mut().0.iter_mut().zip(&states.0) {
             *word = state[k].to_le_bytes();
         }
     }
@@ -56,11 +56,11 @@ pub(super) fn matrix_rows<const W: usize>(
     mut all: &mut [i16],
 ) {
     let mut rows = core::array::from_fn(|_| all.split_off_mut(..width).unwrap_or_default());
-    let states = &mut Aligned(States::<W>::ZERO).0;
-    absorb(states, TURBOSHAKE128, label, rho);
+    let states = &mut Aligned(States::<W>::ZERO);
+    absorb(&mut states.0, TURBOSHAKE128, label, rho);
     while rows.iter().any(|row| !row.is_empty()) {
         backend.permute_all(states);
-        backend.uniform_all(states, &mut rows);
+        backend.uniform_all(&states.0, &mut rows);
     }
 }
 

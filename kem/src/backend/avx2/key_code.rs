@@ -18,7 +18,8 @@ pub(super) fn part_pairs<const BYTES: usize>(
     let (highs, high_rest) = high.as_chunks_mut::<16>();
     let (bytes, bytes_rest) = bytes.split_at(16 * BYTES * lows.len());
     let mut largest = _mm256_setzero_si256();
-    for ((low, high), bytes) in lows.iter_mut().zip(highs).zip(bytes.chunks_exact(16 * BYTES)) {
+    for (index, (low, high)) in lows.iter_mut().zip(highs).enumerate() {
+        let bytes = &bytes[16 * BYTES * index..][..16 * BYTES];
         // SAFETY: `low` is 32 bytes long, and `bytes` 16 or 32 as `BYTES` says.
         let (rest, shed) = unsafe {
             let shed = match BYTES {

@@ -2,6 +2,14 @@
 
 #![allow(unsafe_code)]
 
+/// Evaluates intrinsics that touch no memory, in a method of one of this module's vector types.
+macro_rules! avx2 {
+    ($($code:tt)*) => {{
+        // SAFETY: only kernels that were given an `Avx2` compute with those types.
+        unsafe { $($code)* }
+    }};
+}
+
 mod key_code;
 mod streams;
 mod vector;

@@ -1,9 +1,10 @@
 //! Four Keccak states at once, and the matrix sampler that reads them where they lie.
 
 use core::arch::x86_64::*;
-use core::mem::{MaybeUninit, take, transmute};
+use core::mem::{MaybeUninit, take};
 
 use super::Avx2;
+use crate::array::Aligned;
 use crate::backend::keccak::{self, Word};
 use crate::backend::parallel::{Parallel, States};
 use crate::ring::Q;
@@ -11,7 +12,7 @@ use crate::sample::{MATRIX_WORDS, REJECT_BELOW};
 
 impl Parallel<4> for Avx2 {
     #[inline(always)]
-    fn permute_all(self, states: &mut States<4>) {
+    fn permute_all(self, states: &mut Aligned<States<4>>) {
         // SAFETY: `self` proves that the processor has AVX2.
         unsafe { permute(states) }
     }
@@ -26,55 +27,37 @@ impl Parallel<4> for Avx2 {
 /// A word of each state. Only `permute` computes with these, and it runs with AVX2.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-struct Four([u64; 4]);
-
-impl Four {
-    #[inline(always)]
-    fn new(vector: __m256i) -> Self {
-        // SAFETY: both types are 32 bytes of plain data.
-        unsafe { transmute(vector) }
-    }
-
-    #[inline(always)]
-    fn get(self) -> __m256i {
-        // SAFETY: both types are 32 bytes of plain data.
-        unsafe { transmute(self) }
-    }
-}
+struct Four(__m256i);
 
 impl Word for Four {
     #[inline(always)]
     fn splat(word: u64) -> Self {
-        Self([word; 4])
+        Self(avx2!(_mm256_set1_epi64x(word as i64)))
     }
 
     #[inline(always)]
     fn xor(self, other: Self) -> Self {
-        // SAFETY: see the type.
-        Self::new(unsafe { _mm256_xor_si256(self.get(), other.get()) })
+        Self(avx2!(_mm256_xor_si256(self.0, other.0)))
     }
 
     #[inline(always)]
     fn and_not(self, other: Self) -> Self {
-        // SAFETY: see the type.
-        Self::new(unsafe { _mm256_andnot_si256(self.get(), other.get()) })
+        Self(avx2!(_mm256_andnot_si256(self.0, other.0)))
     }
 
     /// The compiler makes a byte shuffle of this where it can.
     #[inline(always)]
     fn rotate<const LEFT: i32, const RIGHT: i32>(self) -> Self {
-        let x = self.get();
-        // SAFETY: see the type.
-        Self::new(unsafe {
-            _mm256_or_si256(_mm256_slli_epi64::<LEFT>(x), _mm256_srli_epi64::<RIGHT>(x))
-        })
+        let x = self.0;
+        Self(avx2!(_mm256_or_si256(_mm256_slli_epi64::<LEFT>(x), _mm256_srli_epi64::<RIGHT>(x))))
     }
 }
 
 #[target_feature(enable = "avx2")]
 #[inline(never)]
-fn permute(states: &mut States<4>) {
-    // SAFETY: `Four` is a transparent wrapper of `[u64; 4]`.
+fn permute(states: &mut Aligned<States<4>>) {
+    const { assert!(align_of::<Aligned<States<4>>>() >= align_of::<Four>()) };
+    // SAFETY: `Four` is four plain words, and the states are aligned for it.
     let states = unsafe { &mut *core::ptr::from_mut(states).cast::<[Four; 25]>() };
     keccak::permute(states, 12);
 }
@@ -92,7 +75,8 @@ fn uniform(states: &States<4>, rows: &mut [&mut [i16]; 4]) {
     }
     let mut lost = [0; 4];
     for (index, words) in states[..MATRIX_WORDS].iter().enumerate() {
-        let (digits, rejected) = split(Four(*words).get());
+        // SAFETY: `words` is 32 bytes long.
+        let (digits, rejected) = split(unsafe { _mm256_loadu_si256(words.as_ptr().cast()) });
         for k in 0..4 {
             // SAFETY: `lost[k] <= 5 * index`, so the eight lanes lie within `REACH` of the start.
             unsafe { _mm_storeu_si128(starts[k].add(5 * index - lost[k]).cast(), digits[k]) };

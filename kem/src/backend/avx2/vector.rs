@@ -15,14 +15,6 @@ impl Zero for TwoRows {
     const ZERO: Self = Self(unsafe { core::mem::transmute::<[u8; 32], __m256i>([0; 32]) });
 }
 
-/// Evaluates intrinsics that touch no memory.
-macro_rules! avx2 {
-    ($($code:tt)*) => {{
-        // SAFETY: see `TwoRows`.
-        unsafe { $($code)* }
-    }};
-}
-
 impl Lanes for TwoRows {
     const ROWS: usize = 2;
     /// The even lanes, and the odd ones.

@@ -1,7 +1,7 @@
 //! The polynomial kernels, written once over a vector of 16-bit lanes.
 //!
-//! Everything here is `inline(always)` and free of closures: it must end up inside the function
-//! that enables the processor's features, or each operation would be a call.
+//! Whatever touches a vector is `inline(always)`, and not in a closure: it must end up inside the
+//! function that enables the processor's features, or each operation would be a call.
 
 #[cfg(test)]
 mod bounds;

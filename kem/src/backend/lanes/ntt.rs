@@ -3,16 +3,15 @@
 //! The first pass splits the ring into its eight lanes and transposes; the others then work on
 //! whole rows. A vector of two rows transforms two polynomials at once.
 //!
-//! A lane holds 9.47 q. The bounds in the comments are in units of q.
+//! A lane holds 9.47 q. The bounds in the comments are in units of q, and the test in
+//! `bounds.rs` proves that none is passed.
 
 use super::Lanes;
-use super::twiddles::{OMEGA, ONE, Ring, SIXTH_ROOT, Twiddle, Twiddles};
+use super::twiddles::{LOW_OF_DIFFERENCE, OMEGA, ONE, Ring, Twiddle, Twiddles, ZETA};
 use crate::ring::{MAX_N, Poly};
 use crate::secret::Secret;
 
 type Rows<V> = [V; MAX_N / 8];
-
-const ZETA: Twiddle = Twiddle::splat(SIXTH_ROOT);
 
 #[inline(always)]
 pub(crate) fn ntt<V: Lanes, R: Poly>(polys: &mut [R]) {
@@ -144,10 +143,6 @@ fn join_lanes<V: Lanes, R: Poly>(x: [V; 8], twiddles: &Twiddles) -> [V; 8] {
     }
     out
 }
-
-/// z / (2z - 1), for the sixth root z.
-const LOW_OF_DIFFERENCE: Twiddle =
-    Twiddle::splat(crate::ring::product(SIXTH_ROOT, crate::ring::invert(2 * SIXTH_ROOT - 1)));
 
 /// The first two splits of each lane, on the first row of every block.
 #[inline(always)]

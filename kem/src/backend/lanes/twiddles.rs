@@ -50,8 +50,13 @@ impl Twiddle {
 pub(super) const ONE: Twiddle = Twiddle::splat(1);
 /// A cube root of one.
 pub(super) const OMEGA: Twiddle = Twiddle::splat(root(ORDER / 3));
-/// The value of x^(n/2) in lanes 0 to 3. In the others it is one minus this.
-pub(super) const SIXTH_ROOT: i16 = root(ORDER / 6);
+/// z, the value of x^(n/2) in lanes 0 to 3. In the others it is 1 - z.
+const SIXTH_ROOT: i16 = root(ORDER / 6);
+pub(super) const ZETA: Twiddle = Twiddle::splat(SIXTH_ROOT);
+/// With u = a + zb and v = a + (1 - z)b, b is (u - v) times this, and a is u - zb.
+const SPREAD_INVERSE: i16 = invert(2 * SIXTH_ROOT - 1);
+/// Takes u - v to zb.
+pub(super) const LOW_OF_DIFFERENCE: Twiddle = Twiddle::splat(product(SIXTH_ROOT, SPREAD_INVERSE));
 
 /// The twiddles of one ring in one direction.
 ///
@@ -119,9 +124,8 @@ impl<R: Poly> Ring<R> {
         let factors = if R::CUBIC { R::LEN / 3 } else { R::LEN };
         product(RADIX, invert(factors as i16 / 2))
     };
-    /// With u = a + zb and v = a + (1 - z)b, b is (u - v) / (2z - 1), and a is (u + v - b) / 2.
+    /// Takes u - v to b, times `SCALE`.
     pub(super) const HIGH_OF_DIFFERENCE: &'static Twiddle =
-        &Twiddle::splat(product(Self::SCALE, invert(2 * SIXTH_ROOT - 1)));
-    /// So a is also u - zb.
+        &Twiddle::splat(product(Self::SCALE, SPREAD_INVERSE));
     pub(super) const UNSCALE: &'static Twiddle = &Twiddle::splat(Self::SCALE);
 }

@@ -4,20 +4,18 @@ use core::arch::aarch64::*;
 use core::mem::take;
 
 use super::Neon;
+use crate::array::Aligned;
 use crate::backend::keccak::{self, Word};
 use crate::backend::parallel::{Parallel, States};
 use crate::sample::{self, MATRIX_WORDS};
 
 impl Parallel<2> for Neon {
     #[inline(never)]
-    fn permute_all(self, states: &mut States<2>) {
-        // SAFETY: each array holds the two words that are read.
-        let mut vectors = states.map(|words| unsafe { vld1q_u64(words.as_ptr()) });
-        keccak::permute(&mut vectors, 12);
-        for (words, vector) in states.iter_mut().zip(vectors) {
-            // SAFETY: each array holds the two words that are written.
-            unsafe { vst1q_u64(words.as_mut_ptr(), vector) }
-        }
+    fn permute_all(self, states: &mut Aligned<States<2>>) {
+        const { assert!(align_of::<Aligned<States<2>>>() >= align_of::<uint64x2_t>()) };
+        // SAFETY: a vector is two plain words, and the states are aligned for it.
+        let vectors = unsafe { &mut *core::ptr::from_mut(states).cast::<[uint64x2_t; 25]>() };
+        keccak::permute(vectors, 12);
     }
 
     /// NEON has no wide enough multiplication to beat the scalar one here.
