@@ -1,0 +1,204 @@
+//! `device`: enrolment and changes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use fyber::input::roster::Roster;
+use fyber::input::text::tidy;
+use fyber::output::count;
+use fyber_gateway::{Enrolled, Gateway, NewDevice};
+use serde_json::json;
+
+use super::{inspect, suggest_force, warn_of_research};
+use crate::console::{self, Console};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Action {
+    /// Register a device and write its credential
+    Add {
+        /// The device's name
+        #[arg(value_parser = device_name)]
+        name: String,
+        /// A class in fyber.toml: at first constrained (which rests on a research KEM alone),
+        /// standard (the default), high or nist
+        #[arg(long)]
+        class: Option<String>,
+        /// A new file for the credential, which is the device's secret
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Register all devices of a table, or none; safe to run again
+    Import {
+        /// A table with the columns `name` and, optionally, `class`
+        file: PathBuf,
+        /// The class for rows that name none
+        #[arg(long)]
+        class: Option<String>,
+        /// The folder that gets NAME.cred for each device
+        #[arg(long, value_name = "FOLDER")]
+        out: PathBuf,
+    },
+    /// Register the devices that a factory made with `fyber credential make`
+    ImportManifest {
+        /// The factory's manifest of public keys
+        file: PathBuf,
+        /// Let a new board take over the name and history of an enrolled device
+        #[arg(long)]
+        replace: bool,
+    },
+    /// List devices
+    List(inspect::Filter),
+    /// Show a device's link, keys, pending commands and history
+    Show {
+        /// The device's name
+        #[arg(value_parser = device_name)]
+        name: String,
+    },
+    /// Lock a device out; its readings stay
+    Revoke {
+        /// The device's name
+        #[arg(value_parser = device_name)]
+        name: String,
+    },
+    /// Give a new board a device's name and history, and lock the old board out
+    Replace {
+        /// The device's name
+        #[arg(value_parser = device_name)]
+        name: String,
+        /// A new file for the new board's credential
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
+    /// Move devices to another class: all of them, or none
+    Move {
+        #[command(flatten)]
+        selection: Selection,
+        /// The new class
+        #[arg(long)]
+        class: String,
+        /// Also move devices that could not connect in that class
+        #[arg(long)]
+        force: bool,
+    },
+    /// Have devices replace their own keys when they are next heard from
+    RotateKey(Selection),
+}
+
+/// A name as a table's would be read, so that both find the same device.
+pub(super) fn device_name(text: &str) -> Result<String> {
+    Ok(tidy(text))
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub(super) struct Selection {
+    /// The devices' names
+    #[arg(value_name = "NAME", value_parser = device_name)]
+    names: Vec<String>,
+    /// The devices in the `name` column of this table
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Every unrevoked device of this class
+    #[arg(long, value_name = "CLASS")]
+    from_class: Option<String>,
+    /// Every unrevoked device
+    #[arg(long)]
+    all: bool,
+}
+
+impl Selection {
+    /// Calls `change` with the names, and returns how many there were.
+    fn apply(
+        self,
+        gateway: &mut Gateway,
+        change: impl FnOnce(&mut Gateway, &[String]) -> fyber_gateway::Result<()>,
+    ) -> Result<usize> {
+        let roster = self.file.map(|file| Roster::read(&file, Some(""))).transpose()?;
+        let mut names = self.names;
+        if let Some(roster) = &roster {
+            names.extend(roster.devices.iter().map(|device| device.name.clone()));
+        } else if names.is_empty() {
+            let mut devices = inspect::members(gateway, self.from_class.as_deref())?;
+            devices.retain(|device| !device.revoked);
+            names.extend(devices.into_iter().map(|device| device.name));
+        }
+        ensure!(!names.is_empty(), "no device matches; see `fyber device list`");
+        change(gateway, &names).map_err(|error| match &roster {
+            Some(roster) if matches!(error, fyber_gateway::Error::Entry { .. }) => {
+                roster.locate(error)
+            }
+            _ => suggest_force(error),
+        })?;
+        Ok(names.len())
+    }
+}
+
+impl Action {
+    pub(super) fn run(self, gateway: &mut Gateway, console: &mut Console) -> Result<()> {
+        match self {
+            Self::Add { name, class, out } => {
+                let mut device = NewDevice::new(&name);
+                device.class = class;
+                gateway.add_device(&device, &out)?;
+                warn_of_research(gateway, [device.class.as_deref()].into_iter());
+                issued(gateway, &name, &out, console)
+            }
+            Self::Import { file, class, out } => {
+                let roster = Roster::read(&file, class.as_deref())?;
+                let progress = console::progress("enrolling");
+                let enrolled = gateway.import_devices(&roster.devices, &out, progress);
+                let enrolled = enrolled.map_err(|error| roster.locate(error))?;
+                warn_of_research(gateway, roster.devices.iter().map(|d| d.class.as_deref()));
+                let credentials = format!(" Their credentials are in {}.", out.display());
+                console.result(&enrolled, summary("Enrolled", &enrolled) + &credentials)
+            }
+            Self::ImportManifest { file, replace } => {
+                let progress = console::progress("enrolling");
+                let enrolled = gateway.import_manifest(&file, replace, progress)?;
+                console.result(&enrolled, summary("Enrolled", &enrolled))
+            }
+            Self::List(filter) => filter.list(gateway, console),
+            Self::Show { name } => inspect::show(&gateway.device(&name)?, console),
+            Self::Revoke { name } => {
+                gateway.revoke(&name)?;
+                let device = gateway.device(&name)?.info;
+                console.result(&device, format_args!("Revoked {}. Its readings stay.", device.name))
+            }
+            Self::Replace { name, out } => {
+                gateway.replace_device(&name, &out)?;
+                issued(gateway, &name, &out, console)
+            }
+            Self::Move { selection, class, force } => {
+                let change = |gateway: &mut Gateway, names: &[String]| {
+                    gateway.move_devices(names, &class, force)
+                };
+                let moved = selection.apply(gateway, change)?;
+                warn_of_research(gateway, [Some(&*class)].into_iter());
+                let sentence = format!("Moved {} to the class {class}.", count(moved, "device"));
+                console.result(&json!({ "moved": moved, "class": class }), sentence)
+            }
+            Self::RotateKey(selection) => {
+                let asked =
+                    selection.apply(gateway, |gateway, names| gateway.rotate_node_keys(names))?;
+                let devices = count(asked, "device");
+                let sentence = format!("{devices} will change keys when next heard from.");
+                console.result(&json!({ "rotating": asked }), sentence)
+            }
+        }
+    }
+}
+
+fn issued(gateway: &Gateway, name: &str, file: &Path, console: &mut Console) -> Result<()> {
+    let device = gateway.device(name)?.info;
+    let (name, class, file) = (&device.name, &device.class, file.display());
+    console
+        .result(&device, format_args!("Enrolled {name} (class {class}). Its credential is {file}."))
+}
+
+pub(super) fn summary(verb: &str, enrolled: &Enrolled) -> String {
+    let added = count(enrolled.added, "device");
+    match enrolled.already_enrolled {
+        0 => format!("{verb} {added}."),
+        earlier => format!("{verb} {added}, besides {earlier} from an earlier run."),
+    }
+}

@@ -1,0 +1,128 @@
+//! `init`, `serve`, `status`, `config check` and `backup`.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fyber::output::count;
+use fyber_gateway::{Config, Error, Gateway, Server, ServerStatus};
+use serde_json::json;
+
+use super::Global;
+use crate::console::{self, Console, when};
+
+const CONFIG_FILE: &str = "fyber.toml";
+
+pub(super) fn init(global: &Global, console: &mut Console) -> Result<()> {
+    let dir = global.dir();
+    Gateway::init(&dir)?;
+    let dir = dir.display().to_string();
+    let next = "Next: `fyber device add NAME --out NAME.cred`, then `fyber serve`.";
+    console.result(&json!({ "dir": dir }), format_args!("Created a gateway in {dir}. {next}"))
+}
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// The UDP address to serve, in place of those in fyber.toml; may be repeated
+    #[arg(long, value_name = "ADDR", value_delimiter = ',', value_parser = parse_listen)]
+    listen: Vec<SocketAddr>,
+}
+
+fn parse_listen(text: &str) -> Result<SocketAddr> {
+    let addresses = text.to_socket_addrs().into_iter().flatten();
+    let address = addresses.min_by_key(SocketAddr::is_ipv6);
+    address.context("expected an address and a port, such as 0.0.0.0:7576 or [::]:7576")
+}
+
+impl Serve {
+    pub(super) fn run(self, global: &Global) -> Result<()> {
+        Ok(Server::bind(global.open()?, &self.listen)?.run_as_service()?)
+    }
+}
+
+pub(super) fn status(gateway: &Gateway, console: &mut Console) -> Result<()> {
+    let status = gateway.status()?;
+    if console.json {
+        return console.object(&status);
+    }
+    let server = status.server.as_ref();
+    let running = |server: &ServerStatus| {
+        let listen: Vec<_> = server.listen.iter().map(SocketAddr::to_string).collect();
+        format!("version {}, pid {}, on {}", server.version, server.pid, listen.join(", "))
+    };
+    let exchanges = |server: &ServerStatus| {
+        format!("{} Full, {} Resume, {} Rekey", server.fulls, server.resumes, server.rekeys)
+    };
+    let traffic = |server: &ServerStatus| {
+        let ServerStatus { datagrams_in, datagrams_out, send_failures, .. } = server;
+        format!("{datagrams_in} in, {datagrams_out} out, {send_failures} not sent")
+    };
+    let attention = |devices: u64, flag: &str| {
+        (devices > 0).then(|| format!("{devices} (fyber device list {flag})"))
+    };
+    let megabytes = status.store_bytes as f64 / 1e6;
+    console.facts([
+        ("gateway", Some(server.map_or("not running".to_owned(), running))),
+        ("STORE FAILING", server.and_then(|server| server.store_error.clone())),
+        ("RELOAD REFUSED", server.and_then(|server| server.config_error.clone())),
+        ("started", server.map(|server| when(server.started))),
+        ("sessions", server.map(|server| server.sessions.to_string())),
+        ("exchanges", server.map(exchanges)),
+        ("datagrams", server.map(traffic)),
+        ("dropped", server.and_then(|server| tally(&server.drops))),
+        ("devices", Some(status.devices.to_string())),
+        ("  by class", tally(&status.classes)),
+        ("  by suite", tally(&status.suites)),
+        ("  never seen", attention(status.never_seen, "--never-seen")),
+        ("  overdue", attention(status.overdue, "--overdue")),
+        ("  cloned?", attention(status.clone_warnings, "--cloned")),
+        ("revoked", attention(status.revoked, "--revoked")),
+        ("readings", Some(format!("{} ({megabytes:.1} MB of store)", status.readings))),
+        ("commands", Some(format!("{} pending", status.pending_commands))),
+        ("current key", Some(status.current_key.to_string())),
+    ])
+}
+
+fn tally(counts: &BTreeMap<String, u64>) -> Option<String> {
+    let counts = counts.iter().filter(|(_, count)| **count > 0);
+    counts.map(|(name, count)| format!("{name} {count}")).reduce(|all, next| all + ", " + &next)
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum ConfigAction {
+    /// Check a configuration, also against the enrolled devices, without applying it
+    Check {
+        /// The file to check [default: fyber.toml in the gateway's folder]
+        #[arg(long)]
+        file: Option<PathBuf>,
+    },
+}
+
+impl ConfigAction {
+    pub(super) fn run(self, global: &Global, console: &mut Console) -> Result<()> {
+        let Self::Check { file } = self;
+        let path = file.clone().unwrap_or_else(|| global.dir().join(CONFIG_FILE));
+        let warnings = match (Gateway::open(global.dir()), file) {
+            (Err(Error::NotInitialised { .. }), Some(file)) => {
+                Config::read(&file)?;
+                vec!["there is no gateway here, so its devices were not checked".to_owned()]
+            }
+            (gateway, _) => {
+                let gateway = gateway?;
+                gateway.check_config(&Config::read(&path)?)?
+            }
+        };
+        warnings.iter().for_each(console::warning);
+        let path = path.display().to_string();
+        let sentence = format!("{path} is valid, with {}.", count(warnings.len(), "warning"));
+        console.result(&json!({ "file": path, "warnings": warnings }), sentence)
+    }
+}
+
+pub(super) fn backup(gateway: &Gateway, folder: &Path, console: &mut Console) -> Result<()> {
+    gateway.backup(folder)?;
+    let folder = folder.display().to_string();
+    let sentence = format!("Backed up to {folder}. It holds the gateway's secret keys: guard it.");
+    console.result(&json!({ "backup": folder }), sentence)
+}

@@ -1,0 +1,133 @@
+//! `device list` and `device show`.
+
+use anyhow::{Result, ensure};
+use fyber::output::span;
+use fyber_gateway::{DeviceDetails, DeviceInfo, Gateway};
+use fyber_proto::{KeyId, Suite};
+
+use super::command;
+use crate::console::{Console, ago, or_dash, when};
+
+#[derive(clap::Args)]
+pub(super) struct Filter {
+    /// Only this class
+    #[arg(long)]
+    class: Option<String>,
+    /// Only those that last used this suite
+    #[arg(long)]
+    suite: Option<Suite>,
+    /// Only those that use this key of the gateway's
+    #[arg(long, value_name = "ID")]
+    key: Option<KeyId>,
+    /// Only those that have missed the interval that they declared
+    #[arg(long)]
+    overdue: bool,
+    /// Only those that have yet to connect
+    #[arg(long)]
+    never_seen: bool,
+    /// Only those whose identity two nodes seem to share
+    #[arg(long)]
+    cloned: bool,
+    /// Only revoked ones
+    #[arg(long)]
+    revoked: bool,
+}
+
+/// The devices of `class`, or all. A misspelt class is an error, not an empty one.
+pub(super) fn members(gateway: &Gateway, class: Option<&str>) -> Result<Vec<DeviceInfo>> {
+    let mut devices = gateway.devices()?;
+    if let Some(class) = class.map(str::trim) {
+        devices.retain(|device| device.class.eq_ignore_ascii_case(class));
+        let classes: Vec<_> = gateway.config().classes.keys().map(String::as_str).collect();
+        let is_known = classes.iter().any(|known| known.eq_ignore_ascii_case(class));
+        ensure!(
+            is_known || !devices.is_empty(),
+            "no class {class:?}; there are {}",
+            classes.join(", ")
+        );
+    }
+    Ok(devices)
+}
+
+impl Filter {
+    fn admits(&self, device: &DeviceInfo) -> bool {
+        let demands = [
+            (self.suite.is_some(), device.suite == self.suite),
+            (self.key.is_some(), device.key_id == self.key),
+            (self.overdue, device.overdue),
+            (self.never_seen, device.last_seen.is_none() && !device.revoked),
+            (self.cloned, device.clone_warning.is_some()),
+            (self.revoked, device.revoked),
+        ];
+        demands.iter().all(|&(demanded, met)| met || !demanded)
+    }
+
+    pub(super) fn list(&self, gateway: &Gateway, console: &mut Console) -> Result<()> {
+        let mut devices = members(gateway, self.class.as_deref())?;
+        devices.retain(|device| self.admits(device));
+        console.list(&devices, ["NAME", "CLASS", "SUITE", "KEY", "LAST SEEN", "STATE"], |device| {
+            [
+                device.name.clone(),
+                device.class.clone(),
+                or_dash(device.suite),
+                or_dash(device.key_id),
+                or_dash(device.last_seen.map(ago)),
+                state(device).to_owned(),
+            ]
+        })
+    }
+}
+
+fn state(device: &DeviceInfo) -> &'static str {
+    match device {
+        DeviceInfo { revoked: true, .. } => "revoked",
+        DeviceInfo { clone_warning: Some(_), .. } => "cloned?",
+        DeviceInfo { overdue: true, .. } => "overdue",
+        DeviceInfo { last_seen: None, .. } => "never seen",
+        _ => "ok",
+    }
+}
+
+pub(super) fn show(details: &DeviceDetails, console: &mut Console) -> Result<()> {
+    if console.json {
+        return console.object(details);
+    }
+    let device = &details.info;
+    let shared = |time| format!("two nodes seem to share this identity, {}", when(time));
+    console.facts([
+        ("name", Some(device.name.clone())),
+        ("id", Some(details.id.to_string())),
+        ("state", Some(state(device).to_owned())),
+        ("WARNING", device.clone_warning.map(shared)),
+        ("class", Some(device.class.clone())),
+        ("suite", Some(or_dash(device.suite))),
+        ("gateway key", Some(or_dash(device.key_id))),
+        ("enrolled", Some(when(device.enrolled))),
+        ("last seen", Some(or_dash(device.last_seen.map(when)))),
+        ("address", device.address.map(|address| address.to_string())),
+        ("firmware", device.firmware.clone()),
+        ("reports every", device.interval_seconds.map(|seconds| span(seconds.into()))),
+        (
+            "last failure",
+            device.last_failure.as_ref().map(|f| format!("{}, {}", f.cause, when(f.time))),
+        ),
+        ("readings", Some(format!("{} stored, {} lost", device.readings, device.lost_readings))),
+        ("commands", Some(format!("{} pending", device.pending_commands))),
+    ])?;
+    console.line("")?;
+    console.list(&details.keys, ["SUITE", "GATEWAY KEY", "NODE KEY"], |key| {
+        let rotating = if key.rotating { " (to be replaced)" } else { "" };
+        [key.suite.to_string(), or_dash(key.gateway_key), or_dash(key.generation) + rotating]
+    })?;
+    if !details.commands.is_empty() {
+        console.line("")?;
+        command::list(&details.commands, console)?;
+    }
+    if !details.history.is_empty() {
+        console.line("")?;
+        console.list(&details.history, ["TIME", "EVENT", "DETAIL"], |event| {
+            [event.time.to_string(), event.kind.clone(), event.detail.clone()]
+        })?;
+    }
+    Ok(())
+}

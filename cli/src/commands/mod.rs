@@ -1,0 +1,186 @@
+//! The subcommands. Their doc comments are the help and the manual pages.
+
+mod command;
+mod credential;
+mod demo;
+mod device;
+mod gateway;
+mod inspect;
+mod kem;
+mod key;
+mod manual;
+mod node;
+mod readings;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use fyber_gateway::core::Class;
+use fyber_gateway::{Error, Gateway};
+use tracing::level_filters::LevelFilter;
+
+use crate::console::{self, Console};
+
+const RESEARCH: &str = "Fyber is a research scheme: it is not standardised, and has had no \
+                        independent cryptanalysis that we know of.";
+
+/// A post-quantum secure link for sensor fleets
+#[derive(Parser)]
+#[command(name = "fyber", version, after_help = format!("Try `fyber demo` first.\n\n{RESEARCH}"))]
+pub(crate) struct Cli {
+    #[command(flatten, next_help_heading = "Global options")]
+    global: Global,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Args)]
+struct Global {
+    /// The gateway's folder [default: $FYBER_DIR, else ./fyber-data]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    dir: Option<PathBuf>,
+    /// Print JSON, one object per line
+    #[arg(long, global = true)]
+    json: bool,
+    /// How much to log: off, error, warn, info, debug or trace [default: info for serve, else warn]
+    #[arg(long, global = true, value_name = "LEVEL", env = "FYBER_LOG")]
+    log: Option<LevelFilter>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a real gateway and a fleet of every class over loopback UDP
+    Demo(demo::Demo),
+    /// Create a gateway's keys, configuration and store; never overwrites
+    Init,
+    /// Run the gateway; SIGHUP reloads its configuration, and SIGTERM stops it
+    Serve(gateway::Serve),
+    /// Show the health of the gateway and the fleet
+    Status,
+    /// Enrol, inspect and change devices
+    #[command(subcommand)]
+    Device(device::Action),
+    /// Be a node: send the readings on standard input, and print the commands received
+    Node(node::Node),
+    /// Print stored readings, in the order stored
+    Readings(readings::Readings),
+    /// Queue a command for a device
+    Send(command::Send),
+    /// List commands with their results, or cancel one
+    #[command(subcommand, alias = "commands")]
+    Command(command::Action),
+    /// Make, inspect and convert credentials; needs no gateway
+    #[command(subcommand)]
+    Credential(credential::Action),
+    /// Rotate the gateway's keys, or export their public halves
+    #[command(subcommand, alias = "keys")]
+    Key(key::Action),
+    /// Check a configuration
+    #[command(subcommand)]
+    Config(gateway::ConfigAction),
+    /// Make a consistent copy, also while serving; the copy works as a --dir
+    Backup {
+        /// A new folder for the copy
+        folder: PathBuf,
+    },
+    /// List the parameter sets of the Fyber KEM
+    Params,
+    /// Print deterministic test vectors, one JSON object per line
+    Vectors(kem::Vectors),
+    /// Write the manual pages
+    Manual {
+        /// The folder for fyber.1 and a page for each subcommand
+        #[arg(long, value_name = "FOLDER")]
+        out: PathBuf,
+    },
+    /// Print a script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Result<()> {
+        let Self { global, action } = self;
+        let usual = match action {
+            Action::Serve(_) => LevelFilter::INFO,
+            _ => LevelFilter::WARN,
+        };
+        start_logging(global.log.unwrap_or(usual));
+        let console = &mut Console::new(global.json);
+        let result = match action {
+            Action::Demo(demo) => demo.run(global.dir.as_deref(), console),
+            Action::Init => gateway::init(&global, console),
+            Action::Serve(serve) => serve.run(&global),
+            Action::Status => gateway::status(&global.open()?, console),
+            Action::Device(action) => action.run(&mut global.open()?, console),
+            Action::Node(node) => node.run(console),
+            Action::Readings(readings) => readings.run(&global.open()?, console),
+            Action::Send(send) => send.run(&mut global.open()?, console),
+            Action::Command(action) => action.run(&mut global.open()?, console),
+            Action::Credential(action) => action.run(console),
+            Action::Key(action) => action.run(&mut global.open()?, console),
+            Action::Config(action) => action.run(&global, console),
+            Action::Backup { folder } => gateway::backup(&global.open()?, &folder, console),
+            Action::Params => kem::params(console),
+            Action::Vectors(vectors) => vectors.run(console),
+            Action::Manual { out } => manual::write_pages(&out),
+            Action::Completions { shell } => manual::completions(shell, console),
+        };
+        result.and(console.flush())
+    }
+}
+
+impl Global {
+    fn dir(&self) -> PathBuf {
+        let from_environment = || std::env::var_os("FYBER_DIR").filter(|dir| !dir.is_empty());
+        self.dir.clone().unwrap_or_else(|| from_environment().unwrap_or("fyber-data".into()).into())
+    }
+
+    fn open(&self) -> Result<Gateway> {
+        Ok(Gateway::open(self.dir())?)
+    }
+}
+
+fn start_logging(level: LevelFilter) {
+    let logger = tracing_subscriber::fmt().with_max_level(level).with_target(false);
+    logger.with_writer(std::io::stderr).log_internal_errors(false).init();
+}
+
+/// Adds the way out to a refusal that `--force` overrides.
+fn suggest_force(error: Error) -> anyhow::Error {
+    match error {
+        Error::KeyInUse { .. } | Error::CannotJoin { .. } => {
+            anyhow::anyhow!("{error}; --force goes ahead and locks them out")
+        }
+        other => other.into(),
+    }
+}
+
+/// Whether a class allows a suite with neither X25519 nor ML-KEM in it.
+fn rests_on_fyber(class: &Class) -> bool {
+    class.suites.iter().any(|suite| suite.uses_fyber() && !suite.is_hybrid())
+}
+
+/// Warns of each class among `chosen` that rests on Fyber alone.
+fn warn_of_research<'a>(gateway: &Gateway, chosen: impl Iterator<Item = Option<&'a str>> + Clone) {
+    let config = gateway.config();
+    for (name, _) in config.classes.iter().filter(|(_, class)| rests_on_fyber(class)) {
+        let mut chosen = chosen.clone().map(|class| class.unwrap_or(&config.default_class));
+        if chosen.any(|class| class.trim().eq_ignore_ascii_case(name)) {
+            console::warning(format_args!("the class {name} rests on Fyber alone, a research KEM"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,206 @@
+//! `node`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use fyber::Sample;
+use fyber::host::{self, Application, Endpoint, Network, Patience, Runner};
+use fyber::input::lines::Lines;
+use fyber::input::time::parse_duration;
+use fyber::output::count;
+use fyber_node::{
+    Event, MAX_DATAGRAM, MIN_DATAGRAM, Pacing, Queue, RamQueue, Settings, Storage, Suite,
+};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{self, Sender};
+
+use crate::console::{self, Console, Reported};
+
+const MAX_GATEWAYS: usize = 8;
+/// About 2,000 readings.
+const QUEUE_BYTES: usize = 64 << 10;
+/// Readings parsed while the node is busy, so that its records leave full.
+const READ_AHEAD: usize = 128;
+/// How long a node that is told to stop goes on delivering what it has read.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = r#"Input:  {"name":"temperature","value":21.5,"unit":"Cel"}, optionally with "time"
+Output: {"command":"..."}"#
+)]
+pub(super) struct Node {
+    /// The device's credential
+    #[arg(long, value_name = "FILE")]
+    credential: PathBuf,
+    /// The gateway's name or address; give several to fall back on
+    #[arg(long, value_name = "HOST:PORT", required = true, value_delimiter = ',')]
+    gateway: Vec<Endpoint>,
+    /// The file that stands in for flash [default: the credential's name and .state]
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Keep unacknowledged readings in a file beside the state, for the next run to deliver
+    #[arg(long)]
+    keep_queue: bool,
+    /// The largest datagram to send or receive, from 64 to 1232
+    #[arg(long, value_name = "BYTES", default_value_t = MAX_DATAGRAM as u16)]
+    #[arg(value_parser = clap::value_parser!(u16).range(MIN_DATAGRAM as i64..=MAX_DATAGRAM as i64))]
+    datagram: u16,
+    /// Act as a firmware that has only these suites [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    suites: Vec<Suite>,
+    /// Give up after waiting this long for the gateway without progress [default: 60 until it has
+    /// answered once, then never]
+    #[arg(long, value_name = "S", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// How long to wait for an answer before the round trip has been measured
+    #[arg(long, value_name = "S", default_value = "1", value_parser = parse_duration)]
+    first_timeout: Duration,
+    /// The longest wait between two tries
+    #[arg(long, value_name = "S", default_value = "60", value_parser = parse_duration)]
+    max_backoff: Duration,
+    /// Allow one burst of datagrams in this time
+    #[arg(long, value_name = "S", value_parser = parse_duration)]
+    pace: Option<Duration>,
+    /// The datagrams in a burst
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "pace")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..))]
+    burst: u8,
+    /// Declare how often this node reports, so that the gateway can tell when it is overdue
+    #[arg(long, value_name = "S", value_parser = parse_duration)]
+    interval: Option<Duration>,
+    /// Ask for commands after this long without traffic
+    #[arg(long, value_name = "S", default_value = "60", value_parser = parse_duration)]
+    poll: Duration,
+    /// The firmware version to declare, of at most 32 bytes
+    #[arg(long, value_name = "TEXT", default_value = concat!("fyber ", env!("CARGO_PKG_VERSION")))]
+    firmware: String,
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+impl Node {
+    fn settings(&self) -> Result<Settings> {
+        ensure!(
+            self.gateway.len() <= MAX_GATEWAYS,
+            "give at most {MAX_GATEWAYS} gateway addresses"
+        );
+        let mut settings = Settings::default();
+        settings.gateways = self.gateway.len() as u8;
+        settings.datagram_size = self.datagram;
+        settings.first_timeout = self.first_timeout;
+        settings.max_backoff = self.max_backoff;
+        settings.pacing = self.pace.map(|interval| Pacing { burst: self.burst, interval });
+        settings.report_interval = self.interval;
+        settings.poll_interval = Some(self.poll);
+        settings.firmware = self.firmware.clone().leak();
+        if !self.suites.is_empty() {
+            settings.suites = self.suites.iter().copied().collect();
+        }
+        Ok(settings)
+    }
+
+    pub(super) fn run(self, console: &mut Console) -> Result<()> {
+        let settings = self.settings()?;
+        let credential = host::read_credential(&self.credential)?;
+        let state = self.state.clone().unwrap_or_else(|| with_suffix(&self.credential, ".state"));
+        let storage = host::open_storage(&state)?;
+        let queue = with_suffix(&state, ".queue");
+        host::runtime()?.block_on(async {
+            let network = Network::new(&self.gateway).await;
+            // Readings that an earlier run kept must not be stranded by a forgotten flag.
+            if self.keep_queue || queue.exists() {
+                let queue = host::open_queue(&queue)?;
+                self.drive(Runner::new(credential, settings, storage, queue, network)?, console)
+                    .await
+            } else {
+                let queue = RamQueue::<QUEUE_BYTES>::new();
+                self.drive(Runner::new(credential, settings, storage, queue, network)?, console)
+                    .await
+            }
+        })
+    }
+
+    async fn drive(
+        &self,
+        mut runner: Runner<impl Storage, impl Queue>,
+        console: &mut Console,
+    ) -> Result<()> {
+        let patience = Patience {
+            first_contact: self.timeout.unwrap_or(Duration::from_secs(60)),
+            later: self.timeout.unwrap_or(Duration::MAX),
+        };
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let (sender, mut input) = mpsc::channel(READ_AHEAD);
+        let bad_input = Arc::new(AtomicBool::new(false));
+        let flag = bad_input.clone();
+        std::thread::Builder::new().spawn(move || read_input(&sender, &flag))?;
+
+        let printer = &mut Printer(console);
+        let finished = tokio::select! {
+            result = runner.run(&mut input, printer, patience) => Some(result),
+            _ = interrupt.recv() => None,
+            _ = terminate.recv() => None,
+        };
+        if let Some(result) = finished {
+            result?;
+        } else {
+            input.close();
+            let _ = tokio::time::timeout(GRACE, runner.run(&mut input, printer, patience)).await;
+            let left = runner.unacknowledged() + input.len() as u64;
+            ensure!(left == 0, "stopped with {} unacknowledged", count(left, "reading"));
+        }
+        tracing::info!(
+            "the gateway acknowledged {}",
+            count(runner.stats().acknowledged, "reading")
+        );
+        if bad_input.load(Ordering::Relaxed) {
+            bail!(Reported);
+        }
+        Ok(())
+    }
+}
+
+/// Passes on the readings of standard input. A bad line is reported, and costs no other line.
+fn read_input(readings: &Sender<Sample>, bad_input: &AtomicBool) {
+    let report = |error| {
+        bad_input.store(true, Ordering::Relaxed);
+        console::error(&error);
+    };
+    let mut lines = Lines::new(std::io::stdin().lock());
+    while let Ok(Some(line)) = lines.read().context("cannot read standard input").map_err(report) {
+        let samples = line.samples();
+        let samples = samples.with_context(|| format!("standard input, line {}", line.number));
+        for sample in samples.map_err(report).unwrap_or_default() {
+            if readings.blocking_send(sample).is_err() {
+                return;
+            }
+        }
+    }
+}
+
+/// Hands commands to whoever reads standard output.
+struct Printer<'a>(&'a mut Console);
+
+impl Application for Printer<'_> {
+    fn command(&mut self, command: &[u8]) -> Result<()> {
+        self.0.object(&json!({ "command": String::from_utf8_lossy(command) }))?;
+        self.0.flush()
+    }
+
+    fn event(&mut self, event: Event) {
+        match event {
+            Event::Failed(_) => tracing::warn!("{event}"),
+            _ => tracing::info!("{event}"),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! One node of the demonstration.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use fyber_gateway::Credential;
+use fyber_node::{Event, ItemKey, RamQueue, Settings, Stats, Storage, StorageError, Suite};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use zeroize::Zeroizing;
+
+use super::Script;
+use crate::host::{Application, Endpoint, Network, Patience, Runner};
+
+/// What these nodes tell the gateway that they run.
+pub(super) const FIRMWARE: &str = "fyber demo";
+const PATIENCE: Duration = Duration::from_secs(60);
+const QUEUE_BYTES: usize = 32 << 10;
+
+/// What the nodes share.
+#[derive(Clone)]
+pub(super) struct Link {
+    pub(super) gateway: SocketAddr,
+    pub(super) loss: f64,
+    pub(super) acknowledged: Arc<AtomicU64>,
+}
+
+/// What one node saw.
+#[derive(Clone, Default)]
+pub(super) struct Trace {
+    pub(super) suite: Option<Suite>,
+    pub(super) handshake_bytes: u64,
+    pub(super) handshake_time: Duration,
+    pub(super) failure: Option<String>,
+}
+
+/// Boots after `delay`, and sends all of `script`.
+pub(super) async fn run(
+    credential: Credential,
+    script: Arc<Script>,
+    delay: Duration,
+    link: Link,
+) -> Trace {
+    sleep(delay).await;
+    let mut observer = Observer { link, boot: Instant::now(), counted: 0, trace: Trace::default() };
+    // On the heap, and only from boot on: the future holds the node and its queue.
+    let result = Box::pin(send(credential, &script, &mut observer)).await;
+    Trace { failure: result.err().map(|error| format!("{error:#}")), ..observer.trace }
+}
+
+async fn send(credential: Credential, script: &Script, observer: &mut Observer) -> Result<()> {
+    let mut settings = Settings::default();
+    settings.firmware = FIRMWARE;
+    // Loopback has no battery to spare.
+    settings.first_timeout = Duration::from_millis(250);
+    settings.max_backoff = Duration::from_secs(2);
+    let network = Network::new(&[Endpoint::Address(observer.link.gateway)]).await;
+    let (storage, queue) = (Memory::default(), RamQueue::<QUEUE_BYTES>::new());
+    let network = network.with_loss(observer.link.loss);
+    let mut runner = Runner::new(credential, settings, storage, queue, network)?;
+
+    let (sender, mut input) = mpsc::channel(256);
+    let boot = observer.boot;
+    let measure = async move {
+        for (index, sample) in (0..).map_while(|index| script.sample(index)).enumerate() {
+            let due = boot + script.due(index);
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            sender.send(sample).await?;
+        }
+        anyhow::Ok(())
+    };
+    let patience = Patience { first_contact: PATIENCE, later: PATIENCE };
+    tokio::try_join!(measure, runner.run(&mut input, observer, patience))?;
+    observer.trace.handshake_bytes = runner.stats().handshake_bytes;
+    Ok(())
+}
+
+struct Observer {
+    link: Link,
+    boot: Instant,
+    counted: u64,
+    trace: Trace,
+}
+
+impl Application for Observer {
+    fn command(&mut self, _command: &[u8]) -> Result<()> {
+        anyhow::bail!("a node of the demonstration runs no commands")
+    }
+
+    fn event(&mut self, event: Event) {
+        if let (Event::Connected { suite, .. }, None) = (event, self.trace.suite) {
+            self.trace.suite = Some(suite);
+            self.trace.handshake_time = self.boot.elapsed();
+        }
+    }
+
+    fn progress(&mut self, stats: &Stats) {
+        self.link.acknowledged.fetch_add(stats.acknowledged - self.counted, Ordering::Relaxed);
+        self.counted = stats.acknowledged;
+    }
+}
+
+/// Storage for a node that boots once.
+#[derive(Default)]
+struct Memory(BTreeMap<ItemKey, Zeroizing<Vec<u8>>>);
+
+impl Storage for Memory {
+    fn read(&mut self, key: ItemKey, buffer: &mut [u8]) -> Result<Option<usize>, StorageError> {
+        let Some(value) = self.0.get(&key).filter(|value| !value.is_empty()) else {
+            return Ok(None);
+        };
+        buffer.get_mut(..value.len()).ok_or(StorageError::Failed)?.copy_from_slice(value);
+        Ok(Some(value.len()))
+    }
+
+    fn write(&mut self, key: ItemKey, value: &[u8]) -> Result<(), StorageError> {
+        self.0.insert(key, Zeroizing::new(value.to_vec()));
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! Drives one node's state machine from a channel of readings, its sockets and the clock.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use fyber_gateway::Credential;
+use fyber_node::{Entropy, Event, Failure, Node, Queue, Settings, Stats, Storage, SubmitError};
+use tokio::sync::mpsc::{Receiver, error::TryRecvError};
+use zeroize::Zeroizing;
+
+use super::{Network, now};
+use crate::Sample;
+use crate::output::count;
+
+/// More than any datagram of the protocol, so that a longer one is not cut down to a valid size.
+const BUFFER: usize = 1500;
+/// The event loop's timers stand still during a suspend, so none runs longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+
+/// What a node works for.
+pub trait Application {
+    /// Runs a command. The text of an error goes back to the operator.
+    fn command(&mut self, command: &[u8]) -> Result<()>;
+
+    /// Hears of each event.
+    fn event(&mut self, event: Event);
+
+    /// Sees the counters after each step.
+    fn progress(&mut self, _stats: &Stats) {}
+}
+
+/// How long to wait for the gateway without any progress.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// Until it has answered once.
+    pub first_contact: Duration,
+    /// From then on.
+    pub later: Duration,
+}
+
+/// A node with its network.
+pub struct Runner<S: Storage, Q: Queue> {
+    node: Node<Zeroizing<Vec<u8>>, S, Q, SystemEntropy>,
+    network: Network,
+    /// A reading that found the queue full.
+    held: Option<Sample>,
+    connected: bool,
+    failure: Option<Failure>,
+}
+
+struct SystemEntropy;
+
+impl Entropy for SystemEntropy {
+    fn fill(&mut self, bytes: &mut [u8]) {
+        // The node mixes in its seed and boot counter, and so outlives a generator that fails.
+        if let Err(error) = getrandom::fill(bytes) {
+            tracing::error!("the system's random generator failed: {error}");
+        }
+    }
+}
+
+impl<S: Storage, Q: Queue> Runner<S, Q> {
+    /// Boots the node.
+    pub fn new(
+        credential: Credential,
+        settings: Settings,
+        storage: S,
+        queue: Q,
+        network: Network,
+    ) -> Result<Self> {
+        let node = Node::new(credential, settings, storage, queue, SystemEntropy);
+        let node = node.context("the node cannot start")?;
+        Ok(Self { node, network, held: None, connected: false, failure: None })
+    }
+
+    /// The node's counters.
+    pub fn stats(&self) -> &Stats {
+        self.node.stats()
+    }
+
+    /// The readings taken from the input that the gateway has not acknowledged.
+    pub fn unacknowledged(&self) -> u64 {
+        self.node.queued() + u64::from(self.held.is_some())
+    }
+
+    /// Runs until `input` has ended, all of it is acknowledged and no command is waiting.
+    /// Nothing is lost if the future is dropped: it can be called again.
+    pub async fn run(
+        &mut self,
+        input: &mut Receiver<Sample>,
+        application: &mut impl Application,
+        patience: Patience,
+    ) -> Result<()> {
+        let mut buffer = [0; BUFFER];
+        let (mut progress, mut waiting_since) = (self.stats().progress, None);
+        loop {
+            let ended = self.take_input(input)?;
+            self.step(application, &mut buffer);
+            let settled = self.node.is_settled() && self.held.is_none();
+            if settled && ended {
+                return Ok(());
+            }
+            if settled || progress != self.stats().progress {
+                (progress, waiting_since) = (self.stats().progress, None);
+            }
+
+            let now = now();
+            let mut sleep = self.node.deadline().map_or(LONGEST_SLEEP, |deadline| deadline - now);
+            if !settled {
+                let limit = if self.connected { patience.later } else { patience.first_contact };
+                match limit.checked_sub(now - *waiting_since.get_or_insert(now)) {
+                    Some(left) => sleep = sleep.min(left),
+                    None => bail!(self.explain_silence(limit)),
+                }
+            }
+            let has_room = self.held.is_none() && !ended;
+            tokio::select! {
+                received = self.network.receive(&mut buffer) => {
+                    if let Some((length, gateway)) = received {
+                        self.receive(gateway, &mut buffer[..length]);
+                    }
+                }
+                sample = input.recv(), if has_room => self.held = sample,
+                () = tokio::time::sleep(sleep.min(LONGEST_SLEEP)) => {}
+            }
+        }
+    }
+
+    fn receive(&mut self, gateway: u8, datagram: &mut [u8]) {
+        if let Err(reason) = self.node.handle_datagram(now(), gateway, datagram) {
+            tracing::debug!("dropped a datagram: {reason}");
+        }
+    }
+
+    /// Queues all that is ready and fits, so that records leave full. True at the input's end.
+    fn take_input(&mut self, input: &mut Receiver<Sample>) -> Result<bool> {
+        loop {
+            let sample = match self.held.take().map_or_else(|| input.try_recv(), Ok) {
+                Ok(sample) => sample,
+                Err(error) => return Ok(error == TryRecvError::Disconnected),
+            };
+            if let Err(error) = self.node.submit(now(), &sample.as_reading()) {
+                self.held = Some(sample);
+                return match error {
+                    SubmitError::QueueFull => Ok(false),
+                    error => Err(error).context("cannot queue a reading"),
+                };
+            }
+        }
+    }
+
+    fn step(&mut self, application: &mut impl Application, buffer: &mut [u8]) {
+        loop {
+            if let Some(command) = self.node.take_command() {
+                let failure = application.command(command).err().map(|error| error.to_string());
+                self.node.finish_command(failure.as_ref().map_or(Ok(&[]), |f| Err(f.as_bytes())));
+            }
+            let Some(transmit) = self.node.poll_transmit(now(), buffer) else { break };
+            self.network.send(transmit.gateway, &buffer[..transmit.length]);
+        }
+        while let Some(event) = self.node.poll_event() {
+            match event {
+                Event::Connected { .. } => (self.connected, self.failure) = (true, None),
+                // A refusal says more than the silence that may follow it.
+                Event::Failed(Failure::NoAnswer) => {}
+                Event::Failed(failure) => self.failure = Some(failure),
+                _ => {}
+            }
+            application.event(event);
+        }
+        application.progress(self.node.stats());
+    }
+
+    fn explain_silence(&self, waited: Duration) -> String {
+        let cause = match self.failure {
+            Some(failure) => format!("{failure}; its log says more"),
+            None => "no answer; check that it is running and that it issued this credential, \
+                     and see its log"
+                .to_owned(),
+        };
+        format!(
+            "gave up on the gateway at {} after {} s with {} unacknowledged: {cause}",
+            self.network.describe(),
+            waited.as_secs_f64(),
+            count(self.unacknowledged(), "reading"),
+        )
+    }
+}

@@ -1,0 +1,198 @@
+//! Readings as JSON, one to a line: the input of `fyber node`.
+
+use std::io::{self, BufRead};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use fyber_gateway::Value;
+use fyber_node::Time;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::number::Number;
+use super::{text, time};
+use crate::Sample;
+
+/// The most bytes in a line.
+pub const MAX_LINE: usize = 64 << 10;
+const EXAMPLE: &str = r#"{"name":"temperature","value":21.5,"unit":"Cel"}"#;
+
+/// Cuts a stream at CR, LF or both, and holds no more than one line of it.
+#[derive(Debug)]
+pub struct Lines<R> {
+    source: R,
+    number: u64,
+    after_cr: bool,
+}
+
+/// One line of input, without its end.
+#[derive(Debug)]
+pub struct Line {
+    /// Counted from 1.
+    pub number: u64,
+    /// Cut short after one byte more than [`MAX_LINE`].
+    bytes: Vec<u8>,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// The lines of `source`.
+    pub fn new(source: R) -> Self {
+        Self { source, number: 0, after_cr: false }
+    }
+
+    /// The next line, as soon as it has ended.
+    pub fn read(&mut self) -> io::Result<Option<Line>> {
+        let mut bytes = Vec::new();
+        loop {
+            let available = match self.source.fill_buf() {
+                Ok([]) if bytes.is_empty() => return Ok(None),
+                Ok([]) => break,
+                Ok(available) => available,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            };
+            if std::mem::take(&mut self.after_cr) && available[0] == b'\n' {
+                self.source.consume(1);
+                continue;
+            }
+            let end = available.iter().position(|byte| matches!(byte, b'\r' | b'\n'));
+            let length = end.unwrap_or(available.len());
+            bytes.extend(&available[..length.min(MAX_LINE + 1 - bytes.len())]);
+            self.after_cr = available.get(length) == Some(&b'\r');
+            self.source.consume(length + usize::from(end.is_some()));
+            if end.is_some() {
+                break;
+            }
+        }
+        self.number += 1;
+        if self.number == 1 && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            return Err(io::Error::other("it is UTF-16; convert it to UTF-8"));
+        }
+        Ok(Some(Line { number: self.number, bytes }))
+    }
+}
+
+/// Strict, so that a misspelt `unit` or `time` is not dropped in silence.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields<'a> {
+    name: String,
+    #[serde(borrow)]
+    value: &'a RawValue,
+    unit: Option<String>,
+    #[serde(default, borrow, deserialize_with = "present")]
+    time: Option<&'a RawValue>,
+    // What `fyber readings --json` adds, so that its output can be sent again.
+    #[serde(rename = "device")]
+    _device: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "received")]
+    _received: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "id")]
+    _id: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "stream")]
+    _stream: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "number")]
+    _number: Option<serde::de::IgnoredAny>,
+}
+
+/// Tells a null from a missing key.
+fn present<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(from).map(Some)
+}
+
+impl Line {
+    /// The readings on this line: none if it is blank.
+    pub fn samples(&self) -> Result<Vec<Sample>> {
+        ensure!(self.bytes.len() <= MAX_LINE, "longer than the limit of {MAX_LINE} bytes");
+        let line = str::from_utf8(&self.bytes).ok().context("not UTF-8")?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() {
+            return Ok(Vec::new());
+        }
+        ensure!(line.starts_with('{'), "expected one JSON object, such as {EXAMPLE}");
+        let fields: Fields<'_> = serde_json::from_str(line).map_err(explain)?;
+        let sample = Sample {
+            name: text::tidy(&fields.name).into(),
+            value: parse_value(fields.value.get())?,
+            unit: fields.unit.as_deref().unwrap_or_default().trim().into(),
+            time: fields.time.map_or(Ok(Time::Age(0)), |time| parse_time(time.get()))?,
+        };
+        sample.as_reading().check()?;
+        Ok(vec![sample])
+    }
+}
+
+/// The parser's message, without its line number, which is always 1.
+fn explain(error: serde_json::Error) -> anyhow::Error {
+    let message = error.to_string();
+    let ends = [", expected one of", " at line "].map(|tail| message.find(tail));
+    let cause = &message[..ends.into_iter().flatten().min().unwrap_or(message.len())];
+    anyhow!("{cause} at column {}; expected a line such as {EXAMPLE}", error.column())
+}
+
+fn parse_value(json: &str) -> Result<Value> {
+    Ok(match json.chars().next() {
+        Some('t' | 'f') => Value::Boolean(json == "true"),
+        Some('"') => Value::Text(serde_json::from_str(json).map_err(explain)?),
+        Some('-' | '0'..='9') => Number::from_literal(json)
+            .context("the value does not fit a 64-bit number; put it in quotation marks")?
+            .into(),
+        _ => bail!("the value must be a number, true, false or text"),
+    })
+}
+
+fn parse_time(json: &str) -> Result<Time> {
+    if json == "null" {
+        return Ok(Time::Unknown);
+    }
+    let text = serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
+    time::parse_time(&text, None).map(Time::Unix).with_context(|| format!("time {json:.64}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Sample, String> {
+        let samples = Line { number: 1, bytes: line.into() }.samples();
+        samples.map(|mut samples| samples.remove(0)).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn lines_end_in_any_way_and_stay_bounded() {
+        let input = format!("a\r\nb\rc\n\n{}\r\nd", "x".repeat(3 * MAX_LINE));
+        for capacity in [1, 2, 8192] {
+            let mut lines = Lines::new(io::BufReader::with_capacity(capacity, input.as_bytes()));
+            let lines = std::iter::from_fn(|| lines.read().unwrap());
+            let lengths: Vec<_> = lines.map(|line| (line.number, line.bytes.len())).collect();
+            assert_eq!(lengths, [(1, 1), (2, 1), (3, 1), (4, 0), (5, MAX_LINE + 1), (6, 1)]);
+        }
+    }
+
+    #[test]
+    fn a_time_is_now_unknown_or_given() {
+        let time =
+            |rest| parse(&format!("\u{feff}{{\"name\":\"t\",\"value\":1{rest}}}")).unwrap().time;
+        assert_eq!(time(""), Time::Age(0));
+        assert_eq!(time(r#","time":null"#), Time::Unknown);
+        assert_eq!(time(r#","time":1423837200.5"#), Time::Unix(1_423_837_200_500));
+        assert_eq!(time(r#","time":"2015-02-13T15:20:00+01:00""#), Time::Unix(1_423_837_200_000));
+    }
+
+    #[test]
+    fn a_bad_line_names_its_cause() {
+        for (line, cause) in [
+            ("21.5", "expected one JSON object"),
+            (r#"{"name":"t"}"#, "missing field `value`"),
+            (r#"{"name":"t","value":1,"units":"Cel"}"#, "unknown field `units` at column"),
+            (r#"{"name":"t","value":null}"#, "must be a number"),
+            (r#"{"name":"t","value":NaN}"#, "expected value at column 21"),
+            (r#"{"name":"t","value":1e999}"#, "does not fit"),
+            (r#"{"name":"t","value":9223372036854775808}"#, "does not fit"),
+            (r#"{"name":"","value":1}"#, "a name must have"),
+            (r#"{"name":"t","value":1,"time":"01/02/2024"}"#, "ambiguous"),
+        ] {
+            let error = parse(line).unwrap_err();
+            assert!(error.contains(cause), "{line}: {error}");
+        }
+    }
+}
