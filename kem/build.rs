@@ -4,7 +4,7 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(avx2, neon, cortex_m4)");
+    println!("cargo::rustc-check-cfg=cfg(avx2, neon, cortex_m4, fyber_valgrind)");
     println!("cargo::rustc-check-cfg=cfg(fyber_backend, values(\"portable\"))");
 
     let cfg = |name: &str| env::var(format!("CARGO_CFG_{name}")).unwrap_or_default();

@@ -32,6 +32,9 @@
 
 #![no_std]
 
+#[cfg(feature = "insecure-analysis")]
+#[doc(hidden)]
+pub mod analysis;
 mod array;
 mod backend;
 mod error;

@@ -74,6 +74,27 @@ pub struct SetInfo {
     pub quantum_bits: u32,
 }
 
+/// Makes the type `$set` a parameter set.
+macro_rules! declare {
+    ($set:ident $name:literal: n $n:literal, rank $rank:literal, t $t_u:literal $t_v:literal) => {
+        impl Params for $set {
+            const NAME: &'static str = $name;
+        }
+
+        impl sealed::Shape for $set {
+            type Poly = [i16; $n];
+            type Vector = [Self::Poly; $rank];
+            type Matrix = [Self::Vector; $rank];
+            type HalfVector = [i16; $n * $rank / 2];
+            type Message = [u8; $n / 8];
+            type PublicKeyBytes = [u8; $n / 8 + Plan::new($n * $rank).size()];
+
+            const T_U: u32 = $t_u;
+            const T_V: u32 = $t_v;
+        }
+    };
+}
+
 macro_rules! sets {
     ($($set:ident $name:literal: n $n:literal, rank $rank:literal, t $t_u:literal $t_v:literal,
        failure $failure:literal, bits $classical:literal $quantum:literal;)*) => {
@@ -84,24 +105,10 @@ macro_rules! sets {
             #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
             pub struct $set;
 
-            impl Params for $set {
-                const NAME: &'static str = $name;
-            }
+            declare!($set $name: n $n, rank $rank, t $t_u $t_v);
 
             #[cfg(feature = "traits")]
             crate::traits::impl_kem!($set);
-
-            impl sealed::Shape for $set {
-                type Poly = [i16; $n];
-                type Vector = [Self::Poly; $rank];
-                type Matrix = [Self::Vector; $rank];
-                type HalfVector = [i16; $n * $rank / 2];
-                type Message = [u8; $n / 8];
-                type PublicKeyBytes = [u8; $n / 8 + Plan::new($n * $rank).size()];
-
-                const T_U: u32 = $t_u;
-                const T_V: u32 = $t_v;
-            }
         )*
 
         /// Every parameter set, weakest first.
@@ -129,12 +136,20 @@ macro_rules! sets {
 }
 
 sets! {
-    Fyber576 "fyber576": n 192, rank 3, t 10 4, failure -177.9, bits 130 118;
-    Fyber648 "fyber648": n 216, rank 3, t 10 4, failure -160.4, bits 150 136;
+    Fyber576 "fyber576": n 192, rank 3, t 10 4, failure -177.8, bits 130 118;
+    Fyber648 "fyber648": n 216, rank 3, t 10 4, failure -160.2, bits 150 136;
     Fyber768 "fyber768": n 192, rank 4, t 11 5, failure -197.6, bits 183 166;
     Fyber864 "fyber864": n 216, rank 4, t 11 6, failure -187.8, bits 211 191;
     Fyber1152 "fyber1152": n 288, rank 4, t 11 6, failure -143.0, bits 294 267;
 }
+
+/// A set that offers no security, and fails often enough for its failures to be counted.
+#[cfg(feature = "insecure-analysis")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Weak;
+
+#[cfg(feature = "insecure-analysis")]
+declare!(Weak "weak": n 192, rank 1, t 6 6);
 
 /// A closure that is generic over the set.
 pub(crate) trait Visitor {

@@ -159,18 +159,24 @@ impl<P: Params, B: Backend> Scheme<P, B> {
 
     #[inline(never)]
     pub(crate) fn decrypt(self, s: &P::Vector, ciphertext: &[u8], message: &mut P::Message) {
+        let mut mask = Secret::<P::Poly>::ZERO;
+        self.unmask(s, ciphertext, &mut mask);
+        // Compression to one bit ignores the sign, so s.u - v serves as well as v - s.u.
+        self.backend.compress(&*mask, 1, message.as_mut());
+    }
+
+    /// Computes s.u - v in `mask`, which starts as zero.
+    #[inline(always)]
+    pub(crate) fn unmask(self, s: &P::Vector, ciphertext: &[u8], mask: &mut P::Poly) {
         let (u_bytes, v_bytes) = ciphertext.split_at(P::RANK * P::U_SIZE);
         let u = &mut Aligned(P::Vector::ZERO).0;
         self.decompress_vector(u_bytes, P::T_U, u);
         self.backend.ntt(u.as_mut());
-        let mut mask = Secret::<P::Poly>::ZERO;
-        self.backend.dot(&mut *mask, s.as_ref(), 1, u.as_ref());
-        self.backend.inverse_ntt(slice::from_mut(&mut *mask));
-        // Compression to one bit ignores the sign, so s.u - v serves as well as v - s.u.
+        self.backend.dot(mask, s.as_ref(), 1, u.as_ref());
+        self.backend.inverse_ntt(slice::from_mut(mask));
         let v = &mut u.as_mut()[0];
         self.backend.decompress(v_bytes, P::T_V, v);
-        self.backend.subtract(&mut *mask, v);
-        self.backend.compress(&*mask, 1, message.as_mut());
+        self.backend.subtract(mask, v);
     }
 
     fn decompress_vector(self, bytes: &[u8], bits: u32, vector: &mut P::Vector) {

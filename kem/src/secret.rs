@@ -101,4 +101,16 @@ pub(crate) fn difference(a: &[u8], b: &[u8]) -> u8 {
 ///
 /// Every such point calls this and says why, so that a constant-time checker has one place to hook.
 #[inline(always)]
-pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {}
+pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {
+    #[cfg(fyber_valgrind)]
+    {
+        // SAFETY: only `scripts/check-constant-time` sets the cfg. Its harness defines the function
+        // with this signature, and passes the address to valgrind without touching the memory.
+        #[allow(unsafe_code)]
+        unsafe extern "C" {
+            safe fn fyber_declassify(start: *mut u8, length: usize);
+        }
+        let length = size_of_val(_value);
+        fyber_declassify(core::ptr::from_mut(_value).cast(), length);
+    }
+}
