@@ -102,16 +102,14 @@ pub(super) enum ConfigAction {
 impl ConfigAction {
     pub(super) fn run(self, global: &Global, console: &mut Console) -> Result<()> {
         let Self::Check { file } = self;
-        let path = file.clone().unwrap_or_else(|| global.dir().join(CONFIG_FILE));
-        let warnings = match (Gateway::open(global.dir()), file) {
-            (Err(Error::NotInitialised { .. }), Some(file)) => {
-                Config::read(&file)?;
+        let is_draft = file.is_some();
+        let path = file.unwrap_or_else(|| global.dir().join(CONFIG_FILE));
+        let warnings = match Gateway::open_with_config(global.dir(), Config::default()) {
+            Err(Error::NotInitialised { .. }) if is_draft => {
+                Config::read(&path)?;
                 vec!["there is no gateway here, so its devices were not checked".to_owned()]
             }
-            (gateway, _) => {
-                let gateway = gateway?;
-                gateway.check_config(&Config::read(&path)?)?
-            }
+            gateway => gateway?.check_config(&Config::read(&path)?)?,
         };
         warnings.iter().for_each(console::warning);
         let path = path.display().to_string();

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use fyber_gateway::core::Class;
-use fyber_gateway::{Error, Gateway};
+use fyber_gateway::{Config, Error, Gateway};
 use tracing::level_filters::LevelFilter;
 
 use crate::console::{self, Console};
@@ -114,12 +114,15 @@ impl Cli {
             Action::Demo(demo) => demo.run(global.dir.as_deref(), console),
             Action::Init => gateway::init(&global, console),
             Action::Serve(serve) => serve.run(&global),
-            Action::Status => gateway::status(&global.open()?, console),
+            Action::Status => gateway::status(&global.open_store()?, console),
+            Action::Device(
+                action @ (device::Action::Show { .. } | device::Action::Revoke { .. }),
+            ) => action.run(&mut global.open_store()?, console),
             Action::Device(action) => action.run(&mut global.open()?, console),
             Action::Node(node) => node.run(console),
-            Action::Readings(readings) => readings.run(&global.open()?, console),
-            Action::Send(send) => send.run(&mut global.open()?, console),
-            Action::Command(action) => action.run(&mut global.open()?, console),
+            Action::Readings(readings) => readings.run(&global.open_store()?, console),
+            Action::Send(send) => send.run(&mut global.open_store()?, console),
+            Action::Command(action) => action.run(&mut global.open_store()?, console),
             Action::Credential(action) => action.run(console),
             Action::Key(action) => action.run(&mut global.open()?, console),
             Action::Config(action) => action.run(&global, console),
@@ -141,6 +144,16 @@ impl Global {
 
     fn open(&self) -> Result<Gateway> {
         Ok(Gateway::open(self.dir())?)
+    }
+
+    /// For what needs no configuration. A gateway runs on with a bad `fyber.toml`, and a slip
+    /// there must not keep its operator from looking at it, or from revoking a device.
+    fn open_store(&self) -> Result<Gateway> {
+        Gateway::open(self.dir()).or_else(|error| {
+            let gateway = Gateway::open_with_config(self.dir(), Config::default())?;
+            console::warning(error);
+            Ok(gateway)
+        })
     }
 }
 

@@ -61,7 +61,15 @@ impl Gateway {
 
     /// Opens the gateway in `dir`, which may be a backup.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
-        let folder = Folder(dir.as_ref().into());
+        Self::open_folder(Folder(dir.as_ref().into()), None)
+    }
+
+    /// Opens the gateway in `dir` with `config`, whatever its `fyber.toml` says.
+    pub fn open_with_config(dir: impl AsRef<Path>, config: Config) -> Result<Self> {
+        Self::open_folder(Folder(dir.as_ref().into()), Some(config))
+    }
+
+    fn open_folder(folder: Folder, config: Option<Config>) -> Result<Self> {
         folder.check_complete()?;
         folder.read_seeds()?;
         for secret in [folder.keys(), folder.store(), Store::log_path(&folder.store())] {
@@ -69,7 +77,7 @@ impl Gateway {
         }
         // First, since a newer version's configuration would only look misspelt.
         let store = Store::open(&folder.store())?;
-        let config = Config::read(folder.config())?;
+        let config = config.map_or_else(|| Config::read(folder.config()), Ok)?;
         Ok(Self { home: Home::Folder(folder), config, store })
     }
 

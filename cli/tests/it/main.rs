@@ -1,0 +1,9 @@
+//! The `fyber` program as its users run it: real processes, files and loopback sockets.
+
+mod demo;
+mod enrolment;
+mod node;
+mod operations;
+mod readings;
+mod site;
+mod tools;
