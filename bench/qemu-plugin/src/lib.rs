@@ -1,4 +1,4 @@
-//! A plugin for QEMU 7 and 8 that counts a single-threaded guest's instructions.
+//! A plugin for QEMU 7.2 that counts a single-threaded guest's instructions.
 //!
 //! - `count=FILE` writes the count so far to FILE whenever an aarch64 Linux guest yields.
 //! - `profile=FILE` writes each function's count and name to FILE at the end.
