@@ -15,6 +15,8 @@ fn cipher(key: &Secret, counter: u64) -> (ChaCha20Poly1305, Nonce) {
 /// Encrypts all of `buffer` but the room for the tag, which it fills.
 pub(crate) fn seal(key: &Secret, counter: u64, header: &[u8], buffer: &mut [u8]) -> Option<()> {
     let (text, tag) = buffer.split_last_chunk_mut::<TAG_SIZE>()?;
+    #[cfg(feature = "audit")]
+    crate::audit::observe(key, counter);
     let (cipher, nonce) = cipher(key, counter);
     *tag = cipher.encrypt_inout_detached(&nonce, header, text.into()).ok()?.into();
     Some(())

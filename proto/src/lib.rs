@@ -24,6 +24,9 @@ mod secret;
 mod suite;
 mod time;
 
+#[cfg(feature = "audit")]
+#[doc(hidden)]
+pub mod audit;
 #[doc(hidden)]
 pub mod handshake;
 #[doc(hidden)]

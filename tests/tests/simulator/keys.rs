@@ -1,0 +1,126 @@
+//! Negotiation, and keys that change under a deployed fleet.
+
+use fyber_gateway::core::DropReason;
+use fyber_node::{Event, Failure, Suite, SuiteSet};
+
+use crate::harness::{CLASSES, DAY, HOUR, Link, MINUTE, Profile, SECOND, World, config, settings};
+
+fn suite_of(world: &World, device: usize) -> Suite {
+    world.devices[device].node.as_ref().unwrap().suite().unwrap()
+}
+
+fn fleet() -> World {
+    let mut world = World::new(1);
+    for class in CLASSES {
+        world.add(Profile { class, link: Link { loss: 0.05, ..Link::default() }, ..Profile::default() });
+    }
+    world.settle();
+    world
+}
+
+fn everyone_reports(world: &mut World) {
+    world.run_for(SECOND);
+    (0..world.devices.len()).for_each(|device| world.measure(device));
+    world.settle_within(10 * MINUTE);
+    world.audit();
+}
+
+fn allow_only(world: &mut World, suites: &[Suite]) {
+    world.manage(|gateway| gateway.set_config(config(|class| class.suites = suites.into()))).unwrap();
+    world.reload_gateway();
+}
+
+#[test]
+fn a_node_follows_the_class_to_another_suite_and_starts_there_next_time() {
+    let mut world = World::connected(Profile::default());
+    assert_eq!(suite_of(&world, 0), Suite::FYBER576);
+    allow_only(&mut world, &[Suite::FYBER648, Suite::FYBER576]);
+    world.deliver(0);
+    world.run_for(31 * DAY);
+    world.reboot(0);
+    world.deliver(0);
+    assert_eq!(suite_of(&world, 0), Suite::FYBER648);
+    assert_eq!(world.devices[0].count(|event| matches!(event, Event::Retry { .. })), 1);
+}
+
+#[test]
+fn with_no_suite_in_common_the_node_is_told_and_backs_off() {
+    let suites = SuiteSet::EMPTY.with(Suite::RESERVE);
+    let mut world = World::new(1);
+    world.add(Profile { settings: settings(|settings| settings.suites = suites), ..Profile::default() });
+    world.run_for(HOUR);
+    let refusals = world.devices[0].count(|event| event == Event::Failed(Failure::NoCommonSuite));
+    assert!((5..10).contains(&refusals), "{refusals}");
+    assert_eq!(world.host.stats().dropped(DropReason::NoCommonSuite), refusals as u64);
+}
+
+#[test]
+fn the_fleet_leaves_fyber_without_a_visit() {
+    let mut world = fleet();
+    (0..4).for_each(|device| world.measure(device));
+    allow_only(&mut world, &[Suite::RESERVE]);
+    everyone_reports(&mut world);
+    assert!((0..4).all(|device| suite_of(&world, device) == Suite::RESERVE));
+    assert_eq!(world.stored().len(), 8);
+}
+
+#[test]
+fn a_suite_is_added_through_the_reserve() {
+    let mut world = fleet();
+    allow_only(&mut world, &[Suite::MLKEM1024_X25519]);
+    everyone_reports(&mut world);
+    assert!((0..4).all(|device| suite_of(&world, device) == Suite::MLKEM1024_X25519));
+}
+
+#[test]
+fn the_gateways_key_rotates_for_every_suite_and_the_old_one_can_go() {
+    let mut world = fleet();
+    for _ in 0..3 {
+        let old = world.host.gateway.status().unwrap().current_key;
+        world.add_gateway_key();
+        assert!(world.manage(|gateway| gateway.retire_key(old, false)).is_err());
+        everyone_reports(&mut world);
+        world.manage(|gateway| gateway.retire_key(old, false)).unwrap();
+        world.restart_gateway();
+        (0..4).for_each(|device| world.reboot(device));
+        everyone_reports(&mut world);
+    }
+    allow_only(&mut world, &[Suite::RESERVE]);
+    everyone_reports(&mut world);
+    assert_eq!(world.host.stats().dropped(DropReason::UnknownKeyId), 0);
+}
+
+#[test]
+fn a_rotated_node_key_locks_out_the_credential_but_survives_a_restore() {
+    let mut world = World::connected(Profile::default());
+    world.back_up();
+    let thief = world.clone_device(0);
+    world.power_off(thief, HOUR);
+    world.manage(|gateway| gateway.rotate_node_keys(&["device-0"])).unwrap();
+    world.run_for(MINUTE);
+    let keys = world.host.gateway.device("device-0").unwrap().keys;
+    assert!(keys.len() == 3 && keys.iter().all(|key| key.generation == Some(1)), "{keys:?}");
+
+    world.run_for(2 * HOUR);
+    assert!(world.devices[thief].count(|event| event == Event::Failed(Failure::KeyMismatch)) > 0);
+    assert!(!world.devices[thief].is_settled());
+
+    world.power_off(thief, 9 * DAY);
+    world.restore_gateway();
+    world.measure(0);
+    world.run_for(MINUTE);
+    assert_eq!(world.stored().len(), 1);
+}
+
+#[test]
+fn a_key_update_that_keeps_failing_does_not_stop_readings_or_drain_the_battery() {
+    let mut world = World::connected(Profile { interval: Some(HOUR), ..Profile::default() });
+    let new = world.add_gateway_key();
+    world.tap = Some(Box::new(move |packet| packet.is_record() || !packet.is_up() || packet.bytes[1] != new));
+    world.run_for(DAY);
+    assert!(world.stored().len() >= 23);
+    assert!(world.devices[0].bytes < 150_000, "{:?}", world.devices[0]);
+    world.tap = None;
+    world.run_for(8 * HOUR);
+    assert!(world.host.gateway.keys().unwrap().iter().all(|key| key.current || key.devices == 0));
+}

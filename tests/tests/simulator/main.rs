@@ -1,0 +1,13 @@
+//! Real nodes and the real gateway core and store, on a virtual clock and a bad network.
+//!
+//! A run follows from its seed alone. `docs/simulator.md` says how to replay one.
+
+mod chaos;
+mod checks;
+mod commands;
+mod costs;
+mod field_faults;
+mod harness;
+mod keys;
+mod promises;
+mod readings;
