@@ -163,6 +163,7 @@ impl Core {
             );
         };
 
+        terms.confirmed_at = first.now.monotonic;
         let mut peer = Peer::new(first.path);
         if self.is_proven_by(&exchange, first.path) {
             peer.prove();

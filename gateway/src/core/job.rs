@@ -42,7 +42,7 @@ pub(crate) struct DeviceRow(pub(crate) i64);
 #[derive(Debug)]
 pub(crate) enum Query {
     /// Reads only. Answers [`Answer::Device`], with the node's public key for this suite and
-    /// generation (the candidate if that matches, else the current one), or [`Answer::NotFound`].
+    /// generation (the candidate or the current one, if either matches), or [`Answer::NotFound`].
     FindDevice { id: DeviceId, suite: Suite, generation: u8 },
     /// Reads only. Answers [`Answer::Device`] without a key, or [`Answer::NotFound`].
     FindTicket(TicketId),

@@ -132,13 +132,14 @@ impl Pending {
 
     /// Logs the end of an exchange that was never confirmed, unless it was refused and so is logged.
     pub(super) fn report_loss(&self, now: Now, out: &mut Output, reason: Option<DropReason>) {
-        let natural = match &self.exchange {
+        let reason = match (reason, &self.exchange) {
+            (Some(reason), _) => reason,
             _ if self.candidate.is_some() => DropReason::Unconfirmed,
-            Exchange::Full(_, full) if full.is_incomplete() => DropReason::Incomplete,
+            (_, Exchange::Full(_, full)) if full.is_incomplete() => DropReason::Incomplete,
             _ => return,
         };
         let subject = self.candidate.as_ref().map(|candidate| candidate.terms.subject());
-        out.dropped(now, reason.unwrap_or(natural), self.path().remote, subject);
+        out.dropped(now, reason, self.path().remote, subject);
     }
 }
 

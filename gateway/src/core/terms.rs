@@ -27,7 +27,9 @@ pub(super) struct Terms {
     pub(super) ticket: Option<TicketId>,
     /// The wall clock at the Full that this session descends from.
     pub(super) full_millis: i64,
-    usable_until: Instant,
+    /// How long the session works, from its first record: a handshake may itself take an hour.
+    life_millis: u64,
+    pub(super) confirmed_at: Instant,
 }
 
 impl Terms {
@@ -48,7 +50,8 @@ impl Terms {
             epoch: device.epoch,
             ticket: device.ticket.as_ref().map(|ticket| ticket.id),
             full_millis,
-            usable_until: Instant::default(),
+            life_millis: 0,
+            confirmed_at: Instant::default(),
         }
     }
 
@@ -68,7 +71,7 @@ impl Terms {
     }
 
     pub(super) fn is_overdue(&self, now: Now) -> bool {
-        now.monotonic >= self.usable_until
+        now.monotonic.millis_since(self.confirmed_at) >= self.life_millis
     }
 
     pub(super) fn needs_full(&self, now: Now) -> bool {
@@ -86,7 +89,7 @@ impl Terms {
         let to_full = self.remaining(now, self.full_millis, self.class.full_interval);
         let remaining = to_rekey.min(to_full);
         let grace = if remaining == 0 { 0 } else { GRACE_MILLIS };
-        self.usable_until = now.monotonic.after_millis(remaining.saturating_add(grace));
+        self.life_millis = remaining.saturating_add(grace);
         Welcome {
             connection,
             renew_in_seconds: u32::try_from(remaining.div_ceil(1000)).unwrap_or(u32::MAX),

@@ -56,7 +56,8 @@ pub(super) fn find(
     generation: u8,
 ) -> SqlResult<Answer> {
     let found = db.first(
-        "SELECT d.id, CASE k.candidate_generation WHEN ?3 THEN k.candidate_key ELSE k.public_key END
+        "SELECT d.id, CASE ?3
+             WHEN k.candidate_generation THEN k.candidate_key WHEN k.generation THEN k.public_key END
          FROM devices d LEFT JOIN node_keys k ON k.device = d.id AND k.suite = ?2
          WHERE d.credential_id = ?1",
         (id.0, suite.id(), generation),

@@ -30,6 +30,12 @@ pub(super) struct Intent {
     key_age: u8,
 }
 
+impl Intent {
+    fn with_older_key(self) -> Self {
+        Self { key_age: self.key_age + 1, ..self }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Handshake {
     id: HandshakeId,
@@ -336,9 +342,7 @@ impl Link {
             Verdict::Maintain(suite) if !intent.redirected && cx.now >= self.keys_rest_until => {
                 self.intend_maintenance(suite).inspect_err(|_| self.rest_keys(cx.now))?;
             }
-            Verdict::UnknownNodeKey => {
-                self.intent = Some(Intent { key_age: intent.key_age + 1, ..intent });
-            }
+            Verdict::UnknownNodeKey => self.intent = Some(intent.with_older_key()),
             Verdict::NotEnrolled => return Err(Failure::NotEnrolled),
             _ => return Err(Failure::NoCommonSuite),
         }
@@ -348,12 +352,16 @@ impl Link {
     fn finish_full(&mut self, cx: &mut Context<'_>, length: usize) -> Result<(), Failure> {
         let Activity::Handshake(handshake) = &self.activity else { return Ok(()) };
         let Kind::Full { initiator, intent, keys, .. } = &handshake.kind else { return Ok(()) };
-        let (established, welcome) =
-            initiator.finish(&mut self.buffer[..length]).map_err(|error| match error {
-                // Every piece was the gateway's, so it is the node's key that differs.
-                HandshakeError::Forged => Failure::KeyMismatch,
-                HandshakeError::Malformed => Failure::Protocol,
-            })?;
+        let (established, welcome) = match initiator.finish(&mut self.buffer[..length]) {
+            Ok(finished) => finished,
+            // Every piece was the gateway's, so it holds another key under this generation.
+            Err(HandshakeError::Forged) => {
+                self.intent = Some(intent.with_older_key());
+                self.stop();
+                return Ok(());
+            }
+            Err(HandshakeError::Malformed) => return Err(Failure::Protocol),
+        };
         let origin = (!intent.maintenance).then(|| TicketOrigin {
             suite: handshake.suite,
             key_id: handshake.key_id,

@@ -340,7 +340,8 @@ impl Link {
         let longest = (u64::from(millis(self.settings.first_timeout)) << self.failures)
             .min(millis(self.settings.max_backoff).into()) as u32;
         // A refusal will not mend itself soon, and each costs a whole first message.
-        let refused = matches!(failure, Failure::NotEnrolled | Failure::NoCommonSuite);
+        let refused =
+            matches!(failure, Failure::NotEnrolled | Failure::NoCommonSuite | Failure::KeyMismatch);
         self.failures = (self.failures + if refused { 2 } else { 1 }).min(31);
         self.activity = Activity::Paused;
         self.timer = Some(cx.sometime(longest / 2, longest));

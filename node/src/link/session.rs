@@ -316,7 +316,12 @@ impl Link {
                     self.handle_status(cx.now, ack.status)?;
                 }
             }
-            Frame::Notice(status) if is_newest => self.handle_status(cx.now, status)?,
+            Frame::Notice(status) if is_newest => {
+                if !status.has(Status::BUSY) {
+                    self.confirm(cx);
+                }
+                self.handle_status(cx.now, status)?;
+            }
             Frame::Answer { call, answer } => {
                 self.confirm(cx);
                 self.handle_call_answer(cx, call, &answer)?;
@@ -367,9 +372,7 @@ impl Link {
             let is_rekeying = matches!(&self.activity, Activity::Call(call) if call.is_rekey());
             let Some(session) = &mut self.session else { return Ok(()) };
             session.renew_at = now;
-            if !session.is_due(now) {
-                // Too late to use keys that were never confirmed.
-                self.session = None;
+            if session.maintenance {
                 return Err(Failure::NoProgress);
             }
             if in_use && !is_rekeying {

@@ -7,7 +7,9 @@ use fastrand::Rng;
 use fyber_gateway::CommandState;
 use fyber_node::Pacing;
 
-use crate::harness::{CLASSES, DAY, EPOCH, HOUR, Link, MINUTE, Profile, SECOND, World, config, settings};
+use crate::harness::{
+    CLASSES, DAY, EPOCH, HOUR, Link, MINUTE, Profile, SECOND, World, config, settings,
+};
 
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("a whole number"))
@@ -77,7 +79,9 @@ fn strike_device(world: &mut World, device: usize) {
         0 => world.reboot(device),
         1 | 2 => world.devices[device].flash.cut_power_after(world.rng.u64(..300)),
         3 => world.devices[device].rebind(),
-        4 => world.devices[device].profile.link.down_until = world.now + world.rng.u64(..3 * MINUTE),
+        4 => {
+            world.devices[device].profile.link.down_until = world.now + world.rng.u64(..3 * MINUTE)
+        }
         5 => (0..world.rng.u8(..80)).for_each(|_| world.measure(device)),
         6 => {
             let class = pick(&mut world.rng, CLASSES);
@@ -124,7 +128,8 @@ fn strike_gateway(world: &mut World, budget: &mut Budget) {
         7 => world.restore_gateway(),
         8 => {
             world.ledger.clock_was_wrong = true;
-            world.host.epoch = pick(&mut world.rng, [0, EPOCH - 40 * DAY as i64, EPOCH + 40 * DAY as i64]);
+            world.host.epoch =
+                pick(&mut world.rng, [0, EPOCH - 40 * DAY as i64, EPOCH + 40 * DAY as i64]);
             world.run_for(span);
             world.host.epoch = EPOCH;
         }
@@ -155,21 +160,32 @@ fn recover(world: &mut World) {
 
     // Key updates rest for six hours after a failure.
     world.run_for(6 * HOUR);
-    let commands: Vec<_> = (0..world.devices.len()).map(|device| world.command(device, 300, 2 * DAY)).collect();
+    let commands: Vec<_> =
+        (0..world.devices.len()).map(|device| world.command(device, 300, 2 * DAY)).collect();
     world.run_for(SECOND);
     (0..world.devices.len()).for_each(|device| world.measure(device));
     world.settle_within(DAY);
     world.audit();
 
     let gateway = &world.host.gateway;
-    for command in gateway.commands(None).unwrap().iter().filter(|command| commands.contains(&command.id)) {
+    for command in
+        gateway.commands(None).unwrap().iter().filter(|command| commands.contains(&command.id))
+    {
         assert_eq!(command.state, CommandState::Done, "{command:?}");
     }
     for key in gateway.keys().unwrap() {
-        assert!(key.current || key.devices == 0, "left on an old key: {key:?} {:#?}", world.devices);
+        assert!(
+            key.current || key.devices == 0,
+            "left on an old key: {key:?} {:#?}",
+            world.devices
+        );
     }
     for device in gateway.devices().unwrap() {
-        assert_eq!(device.suite, Some(gateway.config().classes[&device.class].suites[0]), "{device:?}");
+        assert_eq!(
+            device.suite,
+            Some(gateway.config().classes[&device.class].suites[0]),
+            "{device:?}"
+        );
         assert_eq!(device.clone_warning, None, "{device:?}");
     }
 }
@@ -205,7 +221,9 @@ fn short_run(seed: u64) -> World {
 
 #[test]
 fn short_runs() {
-    seeds().for_each(|seed| drop(short_run(seed)));
+    let fails = |&seed: &u64| std::panic::catch_unwind(|| drop(short_run(seed))).is_err();
+    let failed: Vec<_> = seeds().filter(fails).take(10).collect();
+    assert_eq!(failed, [], "replay one with FYBER_SIM_SEED");
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn a_listening_node_is_told_at_once_and_a_sleeping_one_when_it_next_reports() {
         world.command(0, 1, lifetime);
     }
     world.run_for(HOUR);
-    assert_eq!(states(&world), [CommandState::Waiting, CommandState::Expired, CommandState::Waiting]);
+    assert_eq!(world.ledger.commands_run(), 0);
     world.deliver(0);
     assert_eq!(states(&world), [CommandState::Done, CommandState::Expired, CommandState::Done]);
     assert_eq!(world.host.gateway.commands(None).unwrap()[0].result.as_deref(), Some(&b"done"[..]));

@@ -37,7 +37,12 @@ fn ninety_nine_in_a_hundred_connect_within_thirty_seconds_at_a_fifth_lost() {
 #[test]
 #[ignore = "prints the tables in the manual"]
 fn tables() {
-    let link = |round_trip: u64, loss| Link { delay: round_trip / 2, jitter: round_trip / 20, loss, ..Link::default() };
+    let link = |round_trip: u64, loss| Link {
+        delay: round_trip / 2,
+        jitter: round_trip / 20,
+        loss,
+        ..Link::default()
+    };
     let mut mesh = standard(link(200, 0.1), 64);
     mesh.settings.pacing = Some(Pacing { burst: 4, interval: Duration::from_millis(100) });
     let behind_nat = |link| Link { nat_timeout: 2 * MINUTE, ..link };
@@ -58,18 +63,30 @@ fn tables() {
             const NODES: u64 = 5;
             let mut world = World::new(1);
             for _ in 0..NODES {
-                world.add(Profile { interval: Some(interval), deep_sleep, sleeps: true, ..profile });
+                world.add(Profile {
+                    interval: Some(interval),
+                    deep_sleep,
+                    sleeps: true,
+                    ..profile
+                });
             }
             // Thirty days from the second hold one Full.
             let totals = |world: &World| {
-                world.devices.iter().fold((0, 0), |sum, device| (sum.0 + device.bytes, sum.1 + device.wake_ups))
+                world
+                    .devices
+                    .iter()
+                    .fold((0, 0), |sum, device| (sum.0 + device.bytes, sum.1 + device.wake_ups))
             };
             world.run_for(DAY);
             let before = totals(&world);
             world.run_for(30 * DAY);
             let after = totals(&world);
             let daily = |total: u64| total as f64 / (30 * NODES) as f64;
-            print!(" {:.1} KB, {:.1} |", daily(after.0 - before.0) / 1000.0, daily(after.1 - before.1));
+            print!(
+                " {:.1} KB, {:.1} |",
+                daily(after.0 - before.0) / 1000.0,
+                daily(after.1 - before.1)
+            );
         }
         println!();
     }

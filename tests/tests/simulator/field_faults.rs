@@ -8,9 +8,12 @@ use crate::harness::{DAY, EPOCH, HOUR, Link, MINUTE, Profile, SECOND, World, set
 #[test]
 fn a_daily_node_delivers_in_the_same_wake_up_after_a_gateway_restart() {
     for asleep in [HOUR, DAY, 31 * DAY] {
-        let mut world = World::connected(Profile { sleeps: true, varied: true, ..Profile::default() });
+        let mut world =
+            World::connected(Profile { sleeps: true, varied: true, ..Profile::default() });
         // The old session has indices for these names, and the new one must not assume them.
-        (0..7).for_each(|_| drop(world.deliver(0)));
+        for _ in 0..7 {
+            world.deliver(0);
+        }
         world.restart_gateway();
         world.run_for(asleep);
         let wake_ups = world.devices[0].wake_ups;
@@ -26,7 +29,11 @@ fn the_source_port_may_change_at_any_moment_of_a_handshake() {
     for moment in (0..700).step_by(35) {
         let mut world = World::new(moment);
         let link = Link { jitter: 20, loss: 0.05, ..Link::default() };
-        world.add(Profile { link, settings: settings(|settings| settings.datagram_size = 200), ..Profile::default() });
+        world.add(Profile {
+            link,
+            settings: settings(|settings| settings.datagram_size = 200),
+            ..Profile::default()
+        });
         world.measure(0);
         world.run_for(moment);
         world.devices[0].rebind();
@@ -38,7 +45,11 @@ fn the_source_port_may_change_at_any_moment_of_a_handshake() {
 #[test]
 fn first_contact_over_a_slow_link_is_one_handshake() {
     let mut world = World::new(1);
-    world.add(Profile { class: "standard", link: Link { delay: 10 * SECOND, ..Link::default() }, ..Profile::default() });
+    world.add(Profile {
+        class: "standard",
+        link: Link { delay: 10 * SECOND, ..Link::default() },
+        ..Profile::default()
+    });
     world.measure(0);
     let took = world.run_until(HOUR, |world| {
         assert!(world.host.stats().handshakes <= 1);
@@ -55,7 +66,12 @@ fn the_nodes_clock_passes_32_bits() {
     for before in [10, 120, 250, HOUR] {
         let link = Link { loss: 0.1, ..Link::default() };
         let mut world = World::new(before);
-        world.add(Profile { clock_at_boot: (1 << 32) - before, link, interval: Some(HOUR), ..Profile::default() });
+        world.add(Profile {
+            clock_at_boot: (1 << 32) - before,
+            link,
+            interval: Some(HOUR),
+            ..Profile::default()
+        });
         world.run_for(2 * DAY + HOUR);
         world.settle();
         world.audit();
@@ -108,7 +124,10 @@ fn a_node_that_reboots_every_five_minutes_still_rekeys_daily() {
     let is_rekey = |event| matches!(event, Event::Connected { exchange: Exchange::Rekey, .. });
     let rekeys = world.devices[0].events.iter().filter(|(_, event)| is_rekey(*event));
     let times: Vec<_> = [0].into_iter().chain(rekeys.map(|(at, _)| *at)).collect();
-    assert!(times.len() == 8 && times.windows(2).all(|pair| pair[1] - pair[0] <= DAY + 5 * MINUTE), "{times:?}");
+    assert!(
+        times.len() == 8 && times.windows(2).all(|pair| pair[1] - pair[0] <= DAY + 5 * MINUTE),
+        "{times:?}"
+    );
     assert_eq!(world.host.stats().fulls, 1);
     world.audit();
 }
@@ -146,7 +165,10 @@ fn a_full_disk_acknowledges_nothing_and_spares_the_battery() {
 #[test]
 fn a_node_reconnects_within_three_seconds_of_a_short_restart() {
     for downtime in (0..=5 * SECOND).step_by(250) {
-        let mut world = World::connected(Profile { link: Link { delay: 10, ..Link::default() }, ..Profile::default() });
+        let mut world = World::connected(Profile {
+            link: Link { delay: 10, ..Link::default() },
+            ..Profile::default()
+        });
         world.crash_gateway();
         world.measure(0);
         world.run_for(downtime);
@@ -161,7 +183,11 @@ fn a_node_reconnects_within_three_seconds_of_a_short_restart() {
 fn a_node_moves_to_its_other_gateway_address() {
     let link = Link { dead_address: Some(0), ..Link::default() };
     let mut world = World::new(1);
-    world.add(Profile { link, settings: settings(|settings| settings.gateways = 2), ..Profile::default() });
+    world.add(Profile {
+        link,
+        settings: settings(|settings| settings.gateways = 2),
+        ..Profile::default()
+    });
     assert!(world.deliver(0) < 5 * SECOND);
     world.devices[0].profile.link.dead_address = Some(1);
     assert!(world.deliver(0) < 10 * SECOND);

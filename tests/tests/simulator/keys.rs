@@ -12,7 +12,11 @@ fn suite_of(world: &World, device: usize) -> Suite {
 fn fleet() -> World {
     let mut world = World::new(1);
     for class in CLASSES {
-        world.add(Profile { class, link: Link { loss: 0.05, ..Link::default() }, ..Profile::default() });
+        world.add(Profile {
+            class,
+            link: Link { loss: 0.05, ..Link::default() },
+            ..Profile::default()
+        });
     }
     world.settle();
     world
@@ -26,7 +30,9 @@ fn everyone_reports(world: &mut World) {
 }
 
 fn allow_only(world: &mut World, suites: &[Suite]) {
-    world.manage(|gateway| gateway.set_config(config(|class| class.suites = suites.into()))).unwrap();
+    world
+        .manage(|gateway| gateway.set_config(config(|class| class.suites = suites.into())))
+        .unwrap();
     world.reload_gateway();
 }
 
@@ -47,7 +53,10 @@ fn a_node_follows_the_class_to_another_suite_and_starts_there_next_time() {
 fn with_no_suite_in_common_the_node_is_told_and_backs_off() {
     let suites = SuiteSet::EMPTY.with(Suite::RESERVE);
     let mut world = World::new(1);
-    world.add(Profile { settings: settings(|settings| settings.suites = suites), ..Profile::default() });
+    world.add(Profile {
+        settings: settings(|settings| settings.suites = suites),
+        ..Profile::default()
+    });
     world.run_for(HOUR);
     let refusals = world.devices[0].count(|event| event == Event::Failed(Failure::NoCommonSuite));
     assert!((5..10).contains(&refusals), "{refusals}");
@@ -109,14 +118,16 @@ fn a_rotated_node_key_locks_out_the_credential_but_survives_a_restore() {
     world.restore_gateway();
     world.measure(0);
     world.run_for(MINUTE);
-    assert_eq!(world.stored().len(), 1);
+    assert_eq!(world.stored().len(), 1, "{:?}", world.devices[0]);
 }
 
 #[test]
 fn a_key_update_that_keeps_failing_does_not_stop_readings_or_drain_the_battery() {
     let mut world = World::connected(Profile { interval: Some(HOUR), ..Profile::default() });
     let new = world.add_gateway_key();
-    world.tap = Some(Box::new(move |packet| packet.is_record() || !packet.is_up() || packet.bytes[1] != new));
+    world.tap = Some(Box::new(move |packet| {
+        packet.is_record() || !packet.is_up() || packet.bytes[1] != new
+    }));
     world.run_for(DAY);
     assert!(world.stored().len() >= 23);
     assert!(world.devices[0].bytes < 150_000, "{:?}", world.devices[0]);

@@ -39,7 +39,8 @@ fn times_are_ages_absolute_or_unknown() {
     world.submit(0, &at(Time::Unix(5678))).unwrap();
     world.reboot(0);
     world.settle();
-    let times: Vec<_> = world.stored().iter().map(|reading| Some(reading.time?.unix_millis())).collect();
+    let times: Vec<_> =
+        world.stored().iter().map(|reading| Some(reading.time?.unix_millis())).collect();
     assert_eq!(times, [Some(start - HOUR as i64 + 50), Some(1234), None, None, None, Some(5678)]);
 }
 

@@ -52,7 +52,7 @@ fn a_candidate_key_becomes_current_with_its_full() {
     let keys = rotated.keys[0];
     assert_eq!((keys.gateway_key, keys.generation, keys.candidate), (Some(2), Some(1), None));
     assert!(rotated.ticket.is_none() && !keys.rotate && rotated.epoch == 1);
-    assert_eq!(find(&mut store, 0).1, Some(vec![9]));
+    assert_eq!((find(&mut store, 0).1, find(&mut store, 1).1), (None, Some(vec![9])));
 }
 
 #[test]

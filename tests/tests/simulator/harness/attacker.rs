@@ -49,7 +49,12 @@ impl World {
     }
 
     /// Sends a whole first message of noise under valid MACs.
-    pub(crate) fn forge_first_message(&mut self, suite: Suite, address: SocketAddr, cookie: Option<Cookie>) {
+    pub(crate) fn forge_first_message(
+        &mut self,
+        suite: Suite,
+        address: SocketAddr,
+        cookie: Option<Cookie>,
+    ) {
         let Some((key_id, filter)) = self.filter_key(suite) else { return };
         let mut message = vec![0; suite.ciphertext_size() + suite.public_key_size() + 48];
         self.rng.fill(&mut message);
@@ -57,7 +62,8 @@ impl World {
         for (index, data) in message.chunks(1200).enumerate() {
             let last = index * 1200 + data.len() == message.len();
             let piece = Piece { offset: index * 1200, last, poll: last, round: 0, data };
-            let packet = Uplink { key_id, suite, id, body: UplinkBody::Full(Ask::Piece(piece)), cookie };
+            let packet =
+                Uplink { key_id, suite, id, body: UplinkBody::Full(Ask::Piece(piece)), cookie };
             self.inject_up(address, &packet, &filter);
         }
     }
@@ -66,7 +72,13 @@ impl World {
         let mut bytes = vec![0; 1300];
         let length = packet.emit(filter, &mut bytes).unwrap();
         bytes.truncate(length);
-        self.inject(Packet { sent_at: self.now, direction: Direction::Up, address, gateway: 0, bytes });
+        self.inject(Packet {
+            sent_at: self.now,
+            direction: Direction::Up,
+            address,
+            gateway: 0,
+            bytes,
+        });
     }
 
     /// Makes one move, mostly on a recent packet.
@@ -111,18 +123,30 @@ impl World {
         let mut noise = [0; 16];
         self.rng.fill(&mut noise);
         let round = self.rng.u8(..4);
-        let piece = Piece { offset: 8 * self.rng.usize(..400), last: self.rng.bool(), poll: true, round, data: &noise };
+        let piece = Piece {
+            offset: 8 * self.rng.usize(..400),
+            last: self.rng.bool(),
+            poll: true,
+            round,
+            data: &noise,
+        };
         let limits = LinkLimits { datagram: self.rng.u16(..), burst: 0 };
         let body = match self.rng.u8(..8) {
             0 => DownlinkBody::UnknownTicket,
             1 => DownlinkBody::Cookie(Cookie(self.rng.u64(..).to_le_bytes())),
-            2 => DownlinkBody::Full(Answer::Missing { round, ranges: &noise[..self.rng.usize(..8)] }),
+            2 => {
+                DownlinkBody::Full(Answer::Missing { round, ranges: &noise[..self.rng.usize(..8)] })
+            }
             3 => DownlinkBody::Full(Answer::Piece(piece)),
             4 => DownlinkBody::Verdict(Verdict::Retry(Suite::FYBER648)),
             choice => {
                 let everything = Ask::Request { round, limits, ranges: &[0, 255, 0, 255] };
                 let ask = if choice == 5 { Ask::Piece(piece) } else { everything };
-                return self.inject_up(victim, &Uplink { body: UplinkBody::Full(ask), ..original }, &filter);
+                return self.inject_up(
+                    victim,
+                    &Uplink { body: UplinkBody::Full(ask), ..original },
+                    &filter,
+                );
             }
         };
         let mut bytes = vec![0; 128];

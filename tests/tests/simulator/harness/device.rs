@@ -8,8 +8,8 @@ use fastrand::Rng;
 use fyber_node::flash::testing::{RamFlash, Tear};
 use fyber_node::flash::{FlashQueue, FlashStorage};
 use fyber_node::{
-    Entropy, Event as NodeEvent, Instant, MAX_ENTRY, Node, Queue, RamQueue, Reading, Settings, Stats,
-    StorageError, SubmitError,
+    Entropy, Event as NodeEvent, Instant, MAX_ENTRY, Node, Queue, RamQueue, Reading, Settings,
+    Stats, StorageError, SubmitError, SuiteSet,
 };
 use zeroize::Zeroizing;
 
@@ -184,8 +184,18 @@ impl Device {
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut profile = self.profile;
+        // Sixteen names would drown the rest.
+        profile.settings.suites = SuiteSet::EMPTY;
         let recent = &self.events[self.events.len().saturating_sub(12)..];
-        write!(f, "{} {:?}\nqueued {} {:?}\n{recent:?}", self.name, self.profile, self.queued(), self.stats())
+        write!(
+            f,
+            "{} {:?}\nqueued {} {:?}\n{recent:?}",
+            self.name,
+            profile,
+            self.queued(),
+            self.stats()
+        )
     }
 }
 
@@ -194,7 +204,8 @@ impl World {
     pub(crate) fn clone_device(&mut self, original: usize) -> usize {
         let index = self.devices.len();
         let Device { name, credential, profile, flash, .. } = &self.devices[original];
-        let mut clone = Device::new(index, name.clone(), credential.clone(), *profile, &mut self.rng);
+        let mut clone =
+            Device::new(index, name.clone(), credential.clone(), *profile, &mut self.rng);
         clone.flash = flash.snapshot();
         self.devices.push(clone);
         self.boot(index);
@@ -254,7 +265,11 @@ impl World {
     }
 
     /// Submits a reading that the ledger does not know.
-    pub(crate) fn submit(&mut self, index: usize, reading: &Reading<'_>) -> Result<(), SubmitError> {
+    pub(crate) fn submit(
+        &mut self,
+        index: usize,
+        reading: &Reading<'_>,
+    ) -> Result<(), SubmitError> {
         let result = self.submit_quietly(index, reading);
         self.drive_device(index);
         result
@@ -321,7 +336,9 @@ impl World {
                 return self.set_timer(index, deadline.map(|at| at.millis_since(now)));
             };
             assert!(transmit.length <= device.profile.settings.datagram_size.into());
-            if self.now - std::mem::replace(&mut device.last_sent, self.now) > device.profile.link.nat_timeout {
+            if self.now - std::mem::replace(&mut device.last_sent, self.now)
+                > device.profile.link.nat_timeout
+            {
                 device.rebind();
             }
             device.bytes += transmit.length as u64;

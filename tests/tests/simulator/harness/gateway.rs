@@ -70,7 +70,8 @@ impl World {
 
     pub(crate) fn restart_gateway(&mut self) {
         self.crash_gateway();
-        self.host.core = Some(Core::new(self.host.gateway.policy().unwrap(), secret(&mut self.rng)));
+        self.host.core =
+            Some(Core::new(self.host.gateway.policy().unwrap(), secret(&mut self.rng)));
     }
 
     /// Gives the running core the present keys and configuration.

@@ -30,13 +30,17 @@ impl Sample {
     }
 
     pub(super) fn reading(&self) -> Reading<'_> {
-        let value = self.text.as_deref().map_or((self.serial as f64 + 0.25).into(), fyber_node::Value::Text);
+        let value = self
+            .text
+            .as_deref()
+            .map_or((self.serial as f64 + 0.25).into(), fyber_node::Value::Text);
         Reading::new(&self.name, value).unit(self.unit)
     }
 
     fn matches(&self, stored: &StoredReading) -> bool {
         let value = self.text.clone().map_or(Value::Float(self.serial as f64 + 0.25), Value::Text);
-        (&self.name, self.unit, &value) == (&stored.name, stored.unit.as_deref().unwrap_or(""), &stored.value)
+        (&self.name, self.unit, &value)
+            == (&stored.name, stored.unit.as_deref().unwrap_or(""), &stored.value)
     }
 }
 
@@ -103,7 +107,8 @@ impl Ledger {
     }
 
     pub(crate) fn note_run(&mut self, payload: &[u8], now: u64) {
-        let (deadline, has_run) = self.commands.get_mut(payload).expect("a command that nobody sent");
+        let (deadline, has_run) =
+            self.commands.get_mut(payload).expect("a command that nobody sent");
         assert!(!std::mem::replace(has_run, true), "a command ran twice");
         assert!(now <= *deadline || self.clock_was_wrong, "a command ran after it expired");
     }
@@ -123,7 +128,10 @@ impl Ledger {
             };
             let entry = &self.readings[serial];
             assert!(entry.expected != Expected::Never, "a refused reading was stored: {reading:?}");
-            assert!(Sample::new(serial, entry.varied).matches(&reading), "changed on the way: {reading:?}");
+            assert!(
+                Sample::new(serial, entry.varied).matches(&reading),
+                "changed on the way: {reading:?}"
+            );
             assert!(serials.insert(serial), "stored twice: {reading:?}");
         });
         serials
@@ -140,7 +148,10 @@ impl Ledger {
             }
             for serial in &accepted[..accepted.len().saturating_sub(device.queued() as usize)] {
                 let is_owed = self.readings[*serial].expected == Expected::Once;
-                assert!(!is_owed || stored.contains(serial), "reading {serial} is lost: {device:?}");
+                assert!(
+                    !is_owed || stored.contains(serial),
+                    "reading {serial} is lost: {device:?}"
+                );
             }
         }
         let mut counts = HashMap::<&str, u64>::new();

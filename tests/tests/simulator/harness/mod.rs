@@ -169,7 +169,9 @@ impl World {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Deliver(packet) if packet.direction == Direction::Up => self.gateway_receives(packet),
+            Event::Deliver(packet) if packet.direction == Direction::Up => {
+                self.gateway_receives(packet)
+            }
             Event::Deliver(packet) => self.device_receives(packet),
             Event::Wake(index) => self.wake(index),
             Event::Boot(index) => self.boot(index),

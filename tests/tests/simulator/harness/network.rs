@@ -82,7 +82,14 @@ impl Default for Link {
 impl Link {
     /// The same path without its passing faults.
     pub(crate) fn calm(self) -> Self {
-        Self { loss: 0.0, burst_loss: 0.0, duplication: 0.0, corruption: 0.0, down_until: 0, ..self }
+        Self {
+            loss: 0.0,
+            burst_loss: 0.0,
+            duplication: 0.0,
+            corruption: 0.0,
+            down_until: 0,
+            ..self
+        }
     }
 }
 
@@ -109,7 +116,9 @@ impl World {
         if self.tap.as_mut().is_some_and(|tap| !tap(&mut packet)) {
             return;
         }
-        let Some(device) = packet.device().and_then(|index| self.devices.get_mut(index)) else { return };
+        let Some(device) = packet.device().and_then(|index| self.devices.get_mut(index)) else {
+            return;
+        };
         let (link, rng) = (&mut device.profile.link, &mut self.rng);
         if rng.f64() < link.burst_loss {
             link.down_until = link.down_until.max(self.now + rng.u64(..5000));

@@ -101,7 +101,9 @@ fn floods() {
     world.record();
     world.forge_first_message(Suite::FYBER576, victim(7), None);
     world.run_for(10);
-    let Ok(Downlink::Handshake(_, DownlinkBody::Cookie(cookie))) = Downlink::parse(&world.recorded()[0].bytes) else {
+    let Ok(Downlink::Handshake(_, DownlinkBody::Cookie(cookie))) =
+        Downlink::parse(&world.recorded()[0].bytes)
+    else {
         panic!("no cookie");
     };
     world.forge_first_message(Suite::FYBER576, victim(8), Some(cookie));
@@ -165,7 +167,8 @@ fn downgrade() {
     }));
     world.record();
     world.add(Profile::default());
-    let (strong_key, weak_key) = (world.filter_key(strong).unwrap().1, world.filter_key(weak).unwrap().1);
+    let (strong_key, weak_key) =
+        (world.filter_key(strong).unwrap().1, world.filter_key(weak).unwrap().1);
     for packet in world.recorded().to_vec() {
         let relabelled = Uplink { suite: weak, ..Uplink::parse(&packet.bytes).unwrap() };
         world.inject_up(packet.address, &relabelled, &weak_key);
@@ -173,7 +176,8 @@ fn downgrade() {
     for round in 0..200 {
         let verdict = if round % 2 == 0 { Verdict::Retry(weak) } else { Verdict::Maintain(weak) };
         let mut bytes = vec![0; 64];
-        let length = DownlinkBody::Verdict(verdict).emit(id.get(), &strong_key, &mut bytes).unwrap();
+        let length =
+            DownlinkBody::Verdict(verdict).emit(id.get(), &strong_key, &mut bytes).unwrap();
         bytes.truncate(length);
         let direction = crate::harness::Direction::Down;
         world.inject(Packet { direction, bytes, ..world.recorded()[0].clone() });

@@ -22,7 +22,9 @@ fn eavesdrop_on_resume(world: &mut World) -> Vec<Packet> {
 
 /// Reads out of device 0's flash the ticket that a recorded Resume used.
 fn steal_ticket(world: &mut World, session: &[Packet]) -> Ticket {
-    let UplinkBody::Resume(message) = Uplink::parse(&session[0].bytes).unwrap().body else { panic!() };
+    let UplinkBody::Resume(message) = Uplink::parse(&session[0].bytes).unwrap().body else {
+        panic!()
+    };
     let id = ticket_of(message).unwrap();
     let mut image = vec![0; world.devices[0].flash.capacity()];
     world.devices[0].flash.read(0, &mut image).unwrap();
@@ -32,15 +34,26 @@ fn steal_ticket(world: &mut World, session: &[Packet]) -> Ticket {
 
 /// Whether a thief with this ticket secret reads the gateway's first record of a recorded session.
 fn opens(secret: &Secret, session: &[Packet]) -> bool {
-    let Uplink { suite, key_id, id, body: UplinkBody::Resume(message), .. } = Uplink::parse(&session[0].bytes).unwrap()
+    let Uplink { suite, key_id, id, body: UplinkBody::Resume(message), .. } =
+        Uplink::parse(&session[0].bytes).unwrap()
     else {
         panic!();
     };
     let ticket = Ticket { id: ticket_of(message).unwrap(), secret: secret.clone() };
-    let (nonce, limits) = (message[8..16].try_into().unwrap(), LinkLimits { datagram: 1232, burst: 0 });
-    let thief = Initiator::start(Header { suite, key_id, id }, &ticket, nonce, limits, &mut Writer::new(&mut [0; 64]));
-    let mut down = session.iter().filter(|packet| !packet.is_up()).map(|packet| packet.bytes.clone());
-    let Ok((mut keys, _)) = thief.unwrap().finish(&mut down.next().unwrap()[1..]) else { return false };
+    let (nonce, limits) =
+        (message[8..16].try_into().unwrap(), LinkLimits { datagram: 1232, burst: 0 });
+    let thief = Initiator::start(
+        Header { suite, key_id, id },
+        &ticket,
+        nonce,
+        limits,
+        &mut Writer::new(&mut [0; 64]),
+    );
+    let mut down =
+        session.iter().filter(|packet| !packet.is_up()).map(|packet| packet.bytes.clone());
+    let Ok((mut keys, _)) = thief.unwrap().finish(&mut down.next().unwrap()[1..]) else {
+        return false;
+    };
     keys.channel.open(&mut down.next().unwrap()).is_ok()
 }
 
@@ -105,7 +118,8 @@ fn lost_power() {
         world.reboot(0);
         world.deliver(0);
         world.devices[0].flash.restore_power();
-        let (written, stored) = (world.devices[0].flash.bytes_changed() - start, world.stored().len());
+        let (written, stored) =
+            (world.devices[0].flash.bytes_changed() - start, world.stored().len());
         world.deliver(0);
         world.audit();
         assert_eq!(world.stored().len(), stored + 1);
@@ -114,7 +128,9 @@ fn lost_power() {
     let written = life(None);
     assert!((400..2000).contains(&written), "{written}");
     let step = if std::env::var_os("FYBER_SIM_SEEDS").is_some() { 1 } else { 13 };
-    (0..written).step_by(step).for_each(|cut| drop(life(Some(cut))));
+    for cut in (0..written).step_by(step) {
+        life(Some(cut));
+    }
 }
 
 #[test]
@@ -130,7 +146,9 @@ fn revocation() {
     world.measure(0);
     world.run_for(HOUR);
     let stats = world.host.stats();
-    assert!(stats.dropped(DropReason::UnknownTicket) >= 2 && stats.dropped(DropReason::Revoked) >= 2);
+    assert!(
+        stats.dropped(DropReason::UnknownTicket) >= 2 && stats.dropped(DropReason::Revoked) >= 2
+    );
     assert!(world.devices[0].count(|event| event == Event::Failed(Failure::NotEnrolled)) >= 2);
     assert_eq!((stats.sessions, stats.fulls, stats.resumes, world.stored().len()), (0, 1, 0, 1));
 }

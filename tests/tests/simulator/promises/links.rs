@@ -5,7 +5,9 @@ use fyber_node::{Pacing, Reading, Suite};
 use fyber_proto::wire::packet::{Uplink, UplinkBody};
 use fyber_proto::wire::piece::Ask;
 
-use crate::harness::{CLASSES, DAY, HOUR, Link, MINUTE, Packet, Profile, SECOND, World, config, settings};
+use crate::harness::{
+    CLASSES, DAY, HOUR, Link, MINUTE, Packet, Profile, SECOND, World, config, settings,
+};
 
 fn bytes(packets: &[Packet], wanted: impl Fn(&Packet) -> bool) -> usize {
     packets.iter().filter(|packet| wanted(packet)).map(|packet| packet.bytes.len()).sum()
@@ -24,7 +26,8 @@ fn sizes_of(suite: Suite) -> [usize; 4] {
     world.record();
     world.deliver(0);
     let old_session = world.recorded()[0].bytes[1..5].to_vec();
-    let rekey = bytes(world.recorded(), |packet| packet.bytes[1..5] == old_session) - key - ciphertext;
+    let rekey =
+        bytes(world.recorded(), |packet| packet.bytes[1..5] == old_session) - key - ciphertext;
 
     world.record();
     world.reboot(0);
@@ -75,16 +78,26 @@ fn exercise(profile: Profile) -> World {
 #[test]
 fn small_links() {
     let bad = Link { jitter: 80, loss: 0.15, duplication: 0.1, ..Link::default() };
-    for (index, size) in (64..=80).chain([127, 128, 152, 153, 154, 255, 576, 1231, 1232]).enumerate() {
+    for (index, size) in
+        (64..=80).chain([127, 128, 152, 153, 154, 255, 576, 1231, 1232]).enumerate()
+    {
         let settings = settings(|settings| settings.datagram_size = size);
-        let world = exercise(Profile { class: CLASSES[index % 4], settings, link: bad, ..Profile::default() });
+        let world = exercise(Profile {
+            class: CLASSES[index % 4],
+            settings,
+            link: bad,
+            ..Profile::default()
+        });
         assert!(world.recorded().iter().all(|packet| packet.bytes.len() <= size.into()), "{size}");
     }
 }
 
 #[test]
 fn small_links_resend_only_what_is_missing() {
-    let small = Profile { settings: settings(|settings| settings.datagram_size = 64), ..Profile::default() };
+    let small = Profile {
+        settings: settings(|settings| settings.datagram_size = 64),
+        ..Profile::default()
+    };
     let pieces = |lose_every: usize| {
         let mut world = World::new(1);
         let mut seen = HashSet::new();
@@ -106,11 +119,13 @@ fn small_links_resend_only_what_is_missing() {
 #[test]
 fn small_links_are_paced_both_ways() {
     let pacing = Pacing { burst: 3, interval: Duration::from_millis(400) };
-    let settings = settings(|settings| (settings.datagram_size, settings.pacing) = (100, Some(pacing)));
+    let settings =
+        settings(|settings| (settings.datagram_size, settings.pacing) = (100, Some(pacing)));
     let world = exercise(Profile { settings, ..Profile::default() });
     for up in [true, false] {
         let large = |packet: &&Packet| packet.is_up() == up && packet.bytes.len() > 64;
-        let times: Vec<_> = world.recorded().iter().filter(large).map(|packet| packet.sent_at).collect();
+        let times: Vec<_> =
+            world.recorded().iter().filter(large).map(|packet| packet.sent_at).collect();
         assert!(times.len() > 30);
         // Two bursts may meet at the edge of an interval, but never three.
         assert!(times.windows(7).all(|run| run[6] - run[0] >= 400), "{times:?}");
@@ -165,7 +180,8 @@ fn retries() {
     let starts = |device| {
         let is_start = move |packet: &&Packet| {
             let body = Uplink::parse(&packet.bytes).unwrap().body;
-            packet.device() == Some(device) && matches!(body, UplinkBody::Full(Ask::Piece(piece)) if piece.last)
+            packet.device() == Some(device)
+                && matches!(body, UplinkBody::Full(Ask::Piece(piece)) if piece.last)
         };
         world.recorded().iter().filter(is_start).map(|packet| packet.sent_at).collect::<Vec<_>>()
     };
