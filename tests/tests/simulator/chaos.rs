@@ -223,7 +223,7 @@ fn short_run(seed: u64) -> World {
 fn short_runs() {
     let fails = |&seed: &u64| std::panic::catch_unwind(|| drop(short_run(seed))).is_err();
     let failed: Vec<_> = seeds().filter(fails).take(10).collect();
-    assert_eq!(failed, [], "replay one with FYBER_SIM_SEED");
+    assert!(failed.is_empty(), "replay one of {failed:?} with FYBER_SIM_SEED");
 }
 
 #[test]
