@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::*;
 
@@ -38,7 +39,7 @@ impl Fleet {
     }
 
     /// Commits `count` jobs of one reading each.
-    fn commit(&mut self, count: u64) -> Duration {
+    fn commit(&mut self, count: u64) -> Cost {
         let now = self.now();
         let job = |n: u64| {
             let (device, number) = (DeviceRow((n * 7919 % DEVICES) as i64 + 1), n / DEVICES);
@@ -52,10 +53,17 @@ impl Fleet {
     }
 }
 
-fn timed(work: impl FnOnce()) -> Duration {
-    let start = Instant::now();
+#[derive(Debug)]
+struct Cost {
+    wall: Duration,
+    cpu: Duration,
+}
+
+fn timed(work: impl FnOnce()) -> Cost {
+    let cpu = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+    let start = (Instant::now(), cpu());
     work();
-    start.elapsed()
+    Cost { wall: start.0.elapsed(), cpu: cpu() - start.1 }
 }
 
 fn append_bare(db: &mut Connection) {
@@ -68,7 +76,7 @@ fn append_bare(db: &mut Connection) {
 }
 
 #[test]
-#[ignore = "a benchmark, which writes 600 MB"]
+#[ignore = "a benchmark, which writes 700 MB"]
 fn ten_million_readings() {
     let folder = tempfile::tempdir().unwrap();
     let (mut empty, mut large) = (Fleet::new(folder.path(), "a"), Fleet::new(folder.path(), "b"));
@@ -85,11 +93,12 @@ fn ten_million_readings() {
         |_| [timed(|| append_bare(&mut bare)), empty.commit(PER_COMMIT), large.commit(PER_COMMIT)];
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     for (column, name) in ["bare table", "empty store", "large store"].iter().enumerate() {
-        let mut times: Vec<_> = rounds.iter().map(|round| round[column].as_secs_f64()).collect();
-        times.sort_by(f64::total_cmp);
-        let (mean, median) = (times.iter().sum::<f64>() / ROUNDS as f64, times[ROUNDS / 2]);
-        let rate = |seconds| PER_COMMIT as f64 / seconds;
-        println!("{name}: {:.0} readings/s, {:.0} in the median commit", rate(mean), rate(median));
+        let rate = |clock: fn(&Cost) -> Duration| {
+            let total: Duration = rounds.iter().map(|round| clock(&round[column])).sum();
+            (ROUNDS as u64 * PER_COMMIT) as f64 / total.as_secs_f64()
+        };
+        let (wall, cpu) = (rate(|cost| cost.wall), rate(|cost| cost.cpu));
+        println!("{name}: {wall:.0} readings a second, {cpu:.0} a CPU second");
     }
 
     let reader = Store::open(&folder.path().join("b")).unwrap();
