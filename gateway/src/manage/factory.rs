@@ -267,7 +267,10 @@ fn from_json<T: DeserializeOwned>(text: &str, what: &str) -> Result<T> {
     struct Versioned {
         version: u32,
     }
-    let malformed = |cause| Error::refused(format!("this is not {what}: {cause}"));
+    // The parser counts from the start of `text`, which may be a later line of its file.
+    let malformed = |cause| {
+        Error::refused(format!("this is not {what}: {cause}").replace("line 1 column", "column"))
+    };
     match serde_json::from_str::<Versioned>(text).map_err(malformed)?.version {
         VERSION => serde_json::from_str(text).map_err(malformed),
         other => Err(Error::refused(format!("format version {other} needs a newer fyber"))),
