@@ -132,3 +132,6 @@ macro_rules! ml_kem {
     )*};
 }
 ml_kem!(ml_kem::MlKem512, ml_kem::MlKem768, ml_kem::MlKem1024);
+
+#[cfg(test)]
+mod acvp;

@@ -1,0 +1,90 @@
+//! NIST's ACVP cases for ML-KEM, through the interface that the suites use.
+
+use std::vec::Vec;
+use std::{eprintln, format, vec};
+
+use serde_json::Value;
+
+use super::*;
+use crate::Suite;
+
+/// Each case of a file with its group and suite, or `None` without the outside data.
+fn cases(file: &str) -> Option<Vec<(Suite, Value, Value)>> {
+    let Ok(folder) = std::env::var("FYBER_TEST_DATA") else {
+        eprintln!("skipped: FYBER_TEST_DATA is not set");
+        return None;
+    };
+    let text = std::fs::read(format!("{folder}/vectors/ML-KEM-{file}-FIPS203.json")).unwrap();
+    let mut document: Value = serde_json::from_slice(&text).unwrap();
+    let mut cases = Vec::new();
+    for group in document["testGroups"].as_array_mut().unwrap() {
+        let suite: Suite =
+            group["parameterSet"].as_str().unwrap().replace('-', "").parse().unwrap();
+        let tests = group["tests"].take();
+        cases.extend(
+            tests.as_array().unwrap().iter().map(|case| (suite, group.clone(), case.clone())),
+        );
+    }
+    Some(cases)
+}
+
+fn field(object: &Value, name: &str) -> Vec<u8> {
+    hex::decode(object[name].as_str().unwrap()).unwrap()
+}
+
+#[test]
+fn key_generation() {
+    let Some(cases) = cases("keyGen") else { return };
+    assert_eq!(cases.len(), 75);
+    for (suite, _, case) in cases {
+        let seed = [field(&case, "d"), field(&case, "z")].concat().try_into().unwrap();
+        let (mut key, mut ciphertext) =
+            (vec![0; suite.public_key_size()], vec![0; suite.ciphertext_size()]);
+        with_lattice!(suite, L => L::public_key(&seed, &mut key)).unwrap();
+        assert_eq!(key, field(&case, "ek"));
+        // The cases for decapsulation have no seeds, so this ties our seed form to NIST's key.
+        let sent = with_lattice!(suite, L => L::encapsulate(&key, &seed, &mut ciphertext)).unwrap();
+        for tampered in [false, true] {
+            ciphertext[0] ^= u8::from(tampered);
+            let ours = with_lattice!(suite, L => L::decapsulate(&seed, &ciphertext)).unwrap();
+            assert_eq!(
+                ours.expose(),
+                decapsulate_expanded(suite, &field(&case, "dk"), &ciphertext).expose()
+            );
+            assert_eq!(ours.expose() != sent.expose(), tampered);
+        }
+    }
+}
+
+#[test]
+fn encapsulation_and_decapsulation() {
+    let Some(cases) = cases("encapDecap") else { return };
+    assert_eq!(cases.len(), 105);
+    for (suite, group, case) in cases {
+        let secret = if group["function"] == "encapsulation" {
+            let coins = [field(&case, "m"), vec![0; 32]].concat().try_into().unwrap();
+            let mut ciphertext = vec![0; suite.ciphertext_size()];
+            let secret = with_lattice!(suite, L => L::encapsulate(&field(&case, "ek"), &coins, &mut ciphertext));
+            assert_eq!(ciphertext, field(&case, "c"));
+            secret.unwrap()
+        } else {
+            decapsulate_expanded(suite, &field(&group, "dk"), &field(&case, "c"))
+        };
+        assert_eq!(secret.expose()[..], field(&case, "k"));
+    }
+}
+
+#[allow(deprecated, reason = "the cases give keys only in expanded form")]
+fn decapsulate_expanded(suite: Suite, key: &[u8], ciphertext: &[u8]) -> Secret {
+    macro_rules! with {
+        ($set:ty) => {{
+            let key = DecapsulationKey::<$set>::from_expanded(key.try_into().unwrap()).unwrap();
+            from_ml_kem(key.decapsulate(ciphertext.try_into().unwrap()))
+        }};
+    }
+    match suite {
+        Suite::MLKEM512 => with!(ml_kem::MlKem512),
+        Suite::MLKEM768 => with!(ml_kem::MlKem768),
+        _ => with!(ml_kem::MlKem1024),
+    }
+}

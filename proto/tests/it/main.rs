@@ -1,0 +1,15 @@
+//! The protocol's parts, one by one. Whole conversations are the simulator's.
+
+mod credential;
+mod handshake;
+mod kem;
+mod record;
+mod transfer;
+mod vectors;
+mod wire;
+
+use fyber_proto::Secret;
+
+fn secret(byte: u8) -> Secret {
+    Secret::new(&[byte; 32])
+}
