@@ -1,19 +1,19 @@
 //! Calls: whatever a session carries besides ordinary readings.
 
 use fyber_proto::handshake::rekey;
-use fyber_proto::hash::MacKey;
 use fyber_proto::kem::PrivateKey;
 use fyber_proto::wire::call::{Request, Response};
 use fyber_proto::wire::frame::{Frame, Status};
 use fyber_proto::wire::piece::Answer;
 use fyber_proto::wire::{NoRoom, Reader, Writer};
-use fyber_proto::{Instant, Secret, Suite};
+use fyber_proto::{Instant, Suite};
 
 use super::session::Made;
 use super::{Activity, Link, UNKNOWN_STATUS};
 use crate::context::Context;
 use crate::keys::SuiteKeys;
 use crate::outbox::SensorMask;
+use crate::saved::SavedTicket;
 use crate::transfer::Transfer;
 use crate::{Event, Failure, Transmit};
 
@@ -59,25 +59,8 @@ impl Link {
     }
 
     pub(super) fn owes_description(&self) -> bool {
-        let digest = || Some(self.description_digest());
-        !self.in_maintenance()
-            && self.ticket.as_ref().is_some_and(|saved| saved.described != digest())
-    }
-
-    fn description(&self) -> Request<'static> {
-        let seconds =
-            |interval: core::time::Duration| interval.as_secs().try_into().unwrap_or(u32::MAX);
-        Request::Describe {
-            firmware: self.settings.firmware,
-            interval_seconds: self.settings.report_interval.map(seconds),
-        }
-    }
-
-    fn description_digest(&self) -> [u8; 4] {
-        let interval =
-            self.settings.report_interval.map_or(u64::MAX, |interval| interval.as_secs());
-        MacKey::new(Secret::default())
-            .mac(&[&interval.to_le_bytes(), self.settings.firmware.as_bytes()])
+        let is_stale = |saved: &SavedTicket| saved.described != Some(self.description_digest);
+        !self.in_maintenance() && self.ticket.as_ref().is_some_and(is_stale)
     }
 
     /// Starts a call whose request fills the first `length` bytes of the buffer.
@@ -114,9 +97,10 @@ impl Link {
     }
 
     pub(super) fn start_describe(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let description = self.description();
         let mut out = Writer::new(&mut self.buffer);
-        out.put(&description)?;
+        let (firmware, interval_seconds) =
+            (self.settings.firmware, self.settings.interval_seconds());
+        out.put(&Request::Describe { firmware, interval_seconds })?;
         let length = out.length();
         self.start_call(cx.now, Purpose::Describe, length)
     }
@@ -219,9 +203,8 @@ impl Link {
                 self.handle_status(cx.now, ack.status)
             }
             (Purpose::Describe, _) => {
-                let digest = self.description_digest();
                 if let Some(saved) = &mut self.ticket {
-                    saved.described = Some(digest);
+                    saved.described = Some(self.description_digest);
                 }
                 if let Err(error) = self.save_ticket(cx) {
                     self.notify(Event::Failed(error.into()));

@@ -65,6 +65,7 @@ enum Need {
 #[derive(Debug)]
 pub(crate) struct Link {
     settings: Settings,
+    description_digest: [u8; 4],
     boot: Boot,
     activity: Activity,
     timer: Option<Instant>,
@@ -107,6 +108,7 @@ impl Link {
         keys::offered(cx, settings.supported())?.iter().next().ok_or(StartError::NoSuite)?;
         Ok(Self {
             settings,
+            description_digest: settings.description_digest(),
             boot: Boot { count: boot.count, draw: cx.random() },
             activity: Activity::Idle,
             timer: None,
