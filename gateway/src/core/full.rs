@@ -174,6 +174,9 @@ impl Core {
         let mut terms = Terms::new(&device, class, suite, key_id, now.unix_millis);
         let welcome = terms.welcome(now, now.unix_millis, self.reserve_connection(serial));
         let Hello { generation, supported, maintenance, .. } = hello;
+        if maintenance {
+            terms.allow_for_maintenance();
+        }
         let proof = FullProof { suite, gateway_key: key_id, generation, supported };
         let made = Made::Full { proof, maintenance };
         self.offer(serial, Candidate::new(terms, made, limits, now));

@@ -14,6 +14,7 @@ use super::{Class, Now, Policy};
 const CLOCK_SLACK_MILLIS: i64 = 60_000;
 /// How long after the time that the node was told a session still works, for slow clocks and links.
 const GRACE_MILLIS: u64 = 600_000;
+const MAINTENANCE_MILLIS: u64 = 86_400_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Terms {
@@ -72,6 +73,11 @@ impl Terms {
 
     pub(super) fn is_overdue(&self, now: Now) -> bool {
         now.monotonic.millis_since(self.confirmed_at) >= self.life_millis
+    }
+
+    /// A maintenance session cannot be renewed, and on the slowest links it needs hours.
+    pub(super) fn allow_for_maintenance(&mut self) {
+        self.life_millis = MAINTENANCE_MILLIS;
     }
 
     pub(super) fn needs_full(&self, now: Now) -> bool {

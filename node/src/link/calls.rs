@@ -227,8 +227,9 @@ impl Link {
                 if reported {
                     self.commands.mark_reported();
                 }
+                let is_all_there_was_to_do = !cx.has_readings() && !self.in_maintenance();
                 self.do_task(cx, started, length)?;
-                if !cx.has_readings() {
+                if is_all_there_was_to_do {
                     self.served(cx.now);
                 }
                 Ok(())

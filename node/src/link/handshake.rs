@@ -339,7 +339,8 @@ impl Link {
                 self.notify(Event::Retry { suite });
                 self.intent = Some(Intent { suite, redirected: true, key_age: 0, ..intent });
             }
-            Verdict::Maintain(suite) if !intent.redirected && cx.now >= self.keys_rest_until => {
+            // Also while key updates rest: there is no other way in.
+            Verdict::Maintain(suite) if !intent.redirected => {
                 self.intend_maintenance(suite).inspect_err(|_| self.rest_keys(cx.now))?;
             }
             Verdict::UnknownNodeKey => self.intent = Some(intent.with_older_key()),

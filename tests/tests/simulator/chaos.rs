@@ -20,7 +20,7 @@ fn seeds() -> Range<u64> {
         Some(seed) => seed..seed + 1,
         None => {
             let first = number("FYBER_SIM_FIRST").unwrap_or(0);
-            first..first + number("FYBER_SIM_SEEDS").unwrap_or(30)
+            first..first + number("FYBER_SIM_SEEDS").unwrap_or(50)
         }
     }
 }
@@ -192,19 +192,19 @@ fn recover(world: &mut World) {
 
 fn short_run(seed: u64) -> World {
     let mut config = config(|class| {
-        class.rekey_interval = Duration::from_secs(600);
-        class.full_interval = Duration::from_secs(2400);
+        class.rekey_interval = Duration::from_secs(300);
+        class.full_interval = Duration::from_secs(1500);
     });
     if seed.is_multiple_of(3) {
         (config.limits.cookie_threshold, config.limits.handshakes) = (2, 16);
     }
     let mut world = World::with_config(seed, config);
-    for _ in 0..3 {
+    for _ in 0..2 {
         let profile = any_profile(&mut world.rng, 3 * MINUTE, 2 * MINUTE);
         world.add(profile);
     }
     let mut budget = Budget::default();
-    while world.now < 25 * MINUTE {
+    while world.now < 12 * MINUTE {
         if world.rng.u8(..4) == 0 {
             strike_gateway(&mut world, &mut budget);
         } else {
