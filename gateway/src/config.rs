@@ -39,6 +39,9 @@ pub struct Config {
     pub retention: Retention,
     /// Bounds on the state that traffic can create.
     pub limits: Limits,
+    /// The HTTP output.
+    #[cfg(feature = "http")]
+    pub http: crate::outputs::http::HttpConfig,
 }
 
 /// When a running gateway deletes its oldest readings. By default, never.
@@ -59,6 +62,8 @@ impl Default for Config {
             classes: Policy::default_classes(),
             retention: Retention::default(),
             limits: Limits::default(),
+            #[cfg(feature = "http")]
+            http: Default::default(),
         }
     }
 }
@@ -141,6 +146,12 @@ struct File {
     retention: RetentionTable,
     #[serde(default)]
     limits: LimitsTable,
+    #[cfg(feature = "http")]
+    #[serde(default)]
+    http: crate::outputs::http::HttpConfig,
+    #[cfg(not(feature = "http"))]
+    #[serde(default, rename = "http")]
+    _http: serde::de::IgnoredAny,
 }
 
 #[derive(Deserialize)]
@@ -170,6 +181,8 @@ struct LimitsTable {
 impl File {
     fn check(self) -> Result<Config, Fault> {
         let mut config = Config::default();
+        #[cfg(feature = "http")]
+        config.http.clone_from(&self.http);
         if let Some(listen) = &self.listen {
             config.listen = list(listen, MAX_ADDRESSES, address)?;
         }
@@ -309,7 +322,11 @@ mod tests {
         let all = DEFAULT_FILE.lines().map(uncomment).collect::<Vec<_>>().join("\n");
         let max_age = Some(Duration::from_secs(365 * 86_400));
         let retention = Retention { max_age, max_size: Some(20_000_000_000) };
-        assert_eq!(parse(&all).unwrap(), Config { retention, ..Config::default() });
+        #[cfg_attr(not(feature = "http"), expect(unused_mut))]
+        let mut expected = Config { retention, ..Config::default() };
+        #[cfg(feature = "http")]
+        expected.http.listen.replace("127.0.0.1:7580".parse().unwrap());
+        assert_eq!(parse(&all).unwrap(), expected);
     }
 
     #[test]

@@ -88,7 +88,7 @@ fn stage(path: &Path, bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     stage(path, bytes)?;
     files::sync_staged(&[path])?;
     files::publish(&[path])

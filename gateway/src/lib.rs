@@ -30,6 +30,7 @@ mod folder;
 mod info;
 mod manage;
 mod name;
+pub mod outputs;
 mod seeds;
 mod server;
 mod store;

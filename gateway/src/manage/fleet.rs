@@ -21,14 +21,19 @@ const MAX_COMMAND_EXPIRY: Duration = Duration::from_secs(3660 * 86_400);
 impl Gateway {
     /// The fleet, the store and the running server in figures.
     pub fn status(&self) -> Result<Status> {
+        let server = self.folder().map(lock::read_status).transpose()?.flatten();
+        Ok(Status { server, ..self.status_of(&self.devices()?)? })
+    }
+
+    /// The status without the server's part.
+    pub(crate) fn status_of(&self, devices: &[DeviceInfo]) -> Result<Status> {
         let mut status = Status {
-            server: self.folder().map(lock::read_status).transpose()?.flatten(),
             readings: self.store.reading_count()?,
             store_bytes: self.store.size()?,
             current_key: self.seeds()?.keyring.current(),
             ..Status::default()
         };
-        for device in self.devices()? {
+        for device in devices {
             if device.revoked {
                 status.revoked += 1;
                 continue;
@@ -38,7 +43,7 @@ impl Gateway {
             status.overdue += u64::from(device.overdue);
             status.clone_warnings += u64::from(device.clone_warning.is_some());
             status.pending_commands += device.pending_commands;
-            *status.classes.entry(device.class).or_default() += 1;
+            *status.classes.entry(device.class.clone()).or_default() += 1;
             if let Some(suite) = device.suite {
                 *status.suites.entry(suite.to_string()).or_default() += 1;
             }
@@ -104,6 +109,11 @@ impl Gateway {
     /// The commands of one device or of all, oldest first.
     pub fn commands(&self, device: Option<&str>) -> Result<Vec<CommandInfo>> {
         self.store.commands(device, self.now())
+    }
+
+    /// One command.
+    pub fn command(&self, id: u64) -> Result<CommandInfo> {
+        self.store.command(id, self.now())
     }
 
     /// Withdraws a command that has not been sent.

@@ -189,6 +189,8 @@ impl Keeper {
     fn reload(&mut self, outbox: &Outbox) {
         let Some(path) = self.gateway.folder().map(|folder| folder.config()) else { return };
         let listen = self.gateway.config().listen.clone();
+        #[cfg(feature = "http")]
+        let http = self.gateway.config().http.clone();
         let result = Config::read(path).and_then(|config| self.gateway.set_config(config));
         match &result {
             Ok(warnings) => {
@@ -196,6 +198,10 @@ impl Keeper {
                 warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 if self.gateway.config().listen != listen {
                     tracing::warn!("the change to `listen` takes effect only after a restart");
+                }
+                #[cfg(feature = "http")]
+                if self.gateway.config().http != http {
+                    tracing::warn!("the change to [http] takes effect only after a restart");
                 }
                 tracing::info!("configuration reloaded");
             }

@@ -118,6 +118,11 @@ impl Handle {
         self.shared.status().clone()
     }
 
+    #[cfg(all(test, feature = "http"))]
+    pub(crate) fn fail_store(&self, cause: &str) {
+        self.shared.status().store_error = Some(cause.to_owned());
+    }
+
     /// A keeper that has ended needs no requests; the network task notices its end.
     fn ask(&self, request: Request) {
         let _ = self.requests.send(request);
@@ -176,13 +181,13 @@ fn initial_status(listen: &[SocketAddr]) -> ServerStatus {
     }
 }
 
-fn runtime() -> Result<tokio::runtime::Runtime> {
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(Error::system("start the runtime"))
 }
 
 /// A thread that logs wherever its parent does.
-fn spawn_thread<T: Send + 'static>(
+pub(crate) fn spawn_thread<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<JoinHandle<T>> {

@@ -65,6 +65,10 @@ impl Store {
         })
     }
 
+    pub(crate) fn command(&self, id: u64, now: Timestamp) -> Result<CommandInfo> {
+        by_id(&self.db, id, now)
+    }
+
     pub(crate) fn commands(
         &self,
         device: Option<&str>,
@@ -89,9 +93,9 @@ fn by_id(db: &Connection, id: u64, now: Timestamp) -> Result<CommandInfo> {
     select(db, "c.id = ?", [id.cast_signed()], now)?.pop().ok_or(Error::UnknownCommand { id })
 }
 
-fn select(
+pub(super) fn select(
     db: &Connection,
-    filter: &'static str,
+    filter: &str,
     params: impl Params,
     now: Timestamp,
 ) -> SqlResult<Vec<CommandInfo>> {

@@ -3,6 +3,8 @@
 //! No SQL leaves this module, and no clock or random generator enters it. Each method is one
 //! transaction. Other processes may use the same file at the same time.
 
+#[cfg(feature = "http")]
+mod browse;
 mod commands;
 mod file;
 mod fleet;
@@ -24,6 +26,8 @@ use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql, Transaction, TransactionBehavior,
 };
 
+#[cfg(feature = "http")]
+pub(crate) use self::browse::Interrupt;
 pub(crate) use self::registry::{Enrolment, NodeKey};
 pub(crate) use self::retention::Pruned;
 use crate::core::job::DeviceRow;

@@ -1,0 +1,109 @@
+//! A recent copy of the registry, which the status, the metrics and the device list share.
+//!
+//! However many pages are open, the store is asked for every device at most once a second.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::database::Database;
+use super::problem::Problem;
+use crate::name::fold;
+use crate::{DeviceInfo, Gateway, Result, Status};
+
+const MAX_AGE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct FleetCache(Mutex<Option<(Instant, Arc<Fleet>)>>);
+
+impl FleetCache {
+    pub(super) async fn get(&self, database: &Database) -> Result<Arc<Fleet>, Problem> {
+        let mut cached = self.0.lock().await;
+        if let Some((_, fleet)) = cached.as_ref().filter(|(taken, _)| taken.elapsed() < MAX_AGE) {
+            return Ok(fleet.clone());
+        }
+        let fleet = Arc::new(database.run(|gateway| Fleet::read(gateway)).await?);
+        *cached = Some((Instant::now(), fleet.clone()));
+        Ok(fleet)
+    }
+}
+
+pub(super) struct Fleet {
+    /// Without the server's part.
+    pub(super) status: Status,
+    /// The classes that were configured at the start.
+    pub(super) classes: Vec<String>,
+    /// By folded name.
+    pub(super) devices: Vec<DeviceInfo>,
+}
+
+/// Each device is in exactly one of these states.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Health {
+    Ok,
+    Overdue,
+    NeverSeen,
+    Revoked,
+}
+
+impl Health {
+    /// In the order declared.
+    pub(super) const NAMES: [&str; 4] = ["ok", "overdue", "never_seen", "revoked"];
+
+    pub(super) fn of(device: &DeviceInfo) -> Self {
+        match device {
+            DeviceInfo { revoked: true, .. } => Self::Revoked,
+            DeviceInfo { last_seen: None, .. } => Self::NeverSeen,
+            DeviceInfo { overdue: true, .. } => Self::Overdue,
+            _ => Self::Ok,
+        }
+    }
+}
+
+pub(super) struct Filter {
+    pub(super) search: Option<String>,
+    pub(super) class: Option<String>,
+    pub(super) suite: Option<String>,
+    pub(super) health: Option<Health>,
+    pub(super) clone_warning: Option<bool>,
+}
+
+impl Fleet {
+    fn read(gateway: &Gateway) -> Result<Self> {
+        let devices = gateway.devices()?;
+        let classes = gateway.config().classes.keys().cloned().collect();
+        Ok(Self { status: gateway.status_of(&devices)?, classes, devices })
+    }
+
+    /// How many devices pass `filter`, and those of them that come after the name `after`.
+    pub(super) fn find(&self, filter: &Filter, after: Option<&str>) -> (usize, Vec<&DeviceInfo>) {
+        let search = filter.search.as_deref().map(|text| fold(text.trim()));
+        let is = |wanted: &Option<String>, actual: &str| {
+            wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(actual))
+        };
+        let passes = |device: &&DeviceInfo| {
+            is(&filter.class, &device.class)
+                && is(&filter.suite, device.suite.map_or("", |suite| suite.name()))
+                && filter.health.is_none_or(|health| health == Health::of(device))
+                && filter.clone_warning.is_none_or(|has| has == device.clone_warning.is_some())
+                && search.as_ref().is_none_or(|search| mentions(device, search))
+        };
+        let mut found: Vec<_> = self.devices.iter().filter(passes).collect();
+        let total = found.len();
+        if let Some(after) = after.map(fold) {
+            found.drain(..found.partition_point(|device| fold(&device.name) <= after));
+        }
+        (total, found)
+    }
+}
+
+fn mentions(device: &DeviceInfo, folded: &str) -> bool {
+    let has = |text: &str| match text.is_ascii() {
+        true => text.to_ascii_lowercase().contains(folded),
+        false => fold(text).contains(folded),
+    };
+    has(&device.name) || device.firmware.as_deref().is_some_and(has)
+}

@@ -1,0 +1,129 @@
+//! Prometheus's text format. No label names a device, or holds anything that a node chose.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+use std::sync::Mutex;
+
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+
+use super::State;
+use super::database::lock;
+use super::fleet::{Fleet, Health};
+use crate::ServerStatus;
+use crate::core::DropReason;
+
+/// How many answers have had each status.
+#[derive(Default)]
+pub(super) struct Responses(Mutex<BTreeMap<u16, u64>>);
+
+impl Responses {
+    pub(super) fn count(&self, status: StatusCode) {
+        *lock(&self.0).entry(status.as_u16()).or_default() += 1;
+    }
+}
+
+/// A store that cannot be read takes away only its own figures: this is when metrics matter most.
+pub(super) async fn metrics(context: State) -> impl IntoResponse {
+    let fleet = context.fleet.get(&context.database).await.ok();
+    let server = context.server.status();
+    let mut text = Exposition::default();
+    text.gauge("store_healthy", "1 if the store can be read and written, else 0.")
+        .value(u8::from(fleet.is_some() && server.store_error.is_none()));
+    describe_server(&mut text, &server);
+    if let Some(fleet) = fleet {
+        describe_fleet(&mut text, &fleet);
+    }
+    text.counter("http_responses_total", "Answers to HTTP requests.")
+        .values("code", lock(&context.responses.0).iter());
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.text)
+}
+
+fn describe_server(text: &mut Exposition, server: &ServerStatus) {
+    text.gauge("build_info", "The gateway's version.").values("version", [(&server.version, 1)]);
+    text.gauge("start_time_seconds", "When the gateway started, since 1970.")
+        .value(server.started.unix_millis() / 1000);
+    text.gauge("config_healthy", "0 if the last reload of fyber.toml was refused, else 1.")
+        .value(u8::from(server.config_error.is_none()));
+    text.gauge("sessions", "Sessions in memory.").value(server.sessions);
+    text.gauge("pending_handshakes", "Unconfirmed handshakes in memory.").value(server.handshakes);
+    text.counter("exchanges_total", "Confirmed key exchanges.").values(
+        "kind",
+        [("full", server.fulls), ("resume", server.resumes), ("rekey", server.rekeys)],
+    );
+    text.counter("datagrams_total", "UDP datagrams.")
+        .values("direction", [("in", server.datagrams_in), ("out", server.datagrams_out)]);
+    text.counter("traffic_bytes_total", "UDP payload.")
+        .values("direction", [("in", server.bytes_in), ("out", server.bytes_out)]);
+    text.counter("send_failures_total", "Datagrams that the system would not send.")
+        .value(server.send_failures);
+    // A counter that first appeared with its first drop would show no increase.
+    let drops = DropReason::ALL.iter().map(|reason| reason.name());
+    text.counter("drops_total", "Packets, messages and exchanges that were dropped.")
+        .values("reason", drops.map(|name| (name, server.drops.get(name).unwrap_or(&0))));
+}
+
+fn describe_fleet(text: &mut Exposition, Fleet { status, classes, devices }: &Fleet) {
+    let mut counts: BTreeMap<_, _> = classes.iter().map(|class| (class, [0_u64; 4])).collect();
+    for device in devices {
+        counts.entry(&device.class).or_default()[Health::of(device) as usize] += 1;
+    }
+    text.gauge("devices", "Enrolled devices.");
+    for (class, counts) in counts {
+        for (health, count) in Health::NAMES.iter().zip(counts) {
+            text.sample(format_args!(r#"{{class="{class}",health="{health}"}}"#), count);
+        }
+    }
+    text.gauge("suite_devices", "Unrevoked devices, by the suite of their session.")
+        .values("suite", &status.suites);
+    text.gauge("clone_warnings", "Devices whose identity two nodes seemed to share in 30 days.")
+        .value(status.clone_warnings);
+    text.gauge("pending_commands", "Commands that are waiting, or sent and unanswered.")
+        .value(status.pending_commands);
+    text.counter("readings_stored_total", "Readings ever stored.")
+        .value(devices.iter().map(|device| u128::from(device.readings)).sum::<u128>());
+    text.counter("readings_lost_total", "Readings that a node numbered and no longer held.")
+        .value(devices.iter().map(|device| u128::from(device.lost_readings)).sum::<u128>());
+    text.gauge("store_readings", "Readings now in the store.").value(status.readings);
+    text.gauge("store_size_bytes", "The size of the database, without its log.")
+        .value(status.store_bytes);
+}
+
+/// Samples belong to the family that was begun last. Labels need no escaping: they are our own
+/// words, or the names of classes, which have only letters, digits, `-` and `_`.
+#[derive(Default)]
+struct Exposition {
+    text: String,
+    name: &'static str,
+}
+
+impl Exposition {
+    fn gauge(&mut self, name: &'static str, help: &str) -> &mut Self {
+        self.begin(name, "gauge", help)
+    }
+
+    fn counter(&mut self, name: &'static str, help: &str) -> &mut Self {
+        self.begin(name, "counter", help)
+    }
+
+    fn begin(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
+        let _ = writeln!(self.text, "# HELP fyber_{name} {help}\n# TYPE fyber_{name} {kind}");
+        self.name = name;
+        self
+    }
+
+    fn value(&mut self, value: impl Display) {
+        self.sample("", value);
+    }
+
+    fn values(&mut self, label: &str, all: impl IntoIterator<Item = (impl Display, impl Display)>) {
+        for (key, value) in all {
+            self.sample(format_args!(r#"{{{label}="{key}"}}"#), value);
+        }
+    }
+
+    fn sample(&mut self, labels: impl Display, value: impl Display) {
+        let _ = writeln!(self.text, "fyber_{}{labels} {value}", self.name);
+    }
+}

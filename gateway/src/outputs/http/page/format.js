@@ -1,0 +1,73 @@
+// Figures, times and states as people read them.
+
+import { now } from "./api.js";
+import { el, state } from "./dom.js";
+
+const COUNT = new Intl.NumberFormat();
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+/** SenML's spellings that are not the usual ones. */
+const UNITS = new Map([
+  ["Cel", "°C"],
+  ["Ohm", "Ω"],
+  ["/100", "%"],
+  ["count", ""],
+]);
+
+/** @param {number} number */
+export function count(number) {
+  return COUNT.format(number);
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  if (seconds < 172_800) return `${Math.floor(seconds / 3600)} h`;
+  return `${count(Math.floor(seconds / 86_400))} days`;
+}
+
+/** @param {number} millis */
+export function moment(millis) {
+  return MOMENT.format(millis);
+}
+
+/**
+ * How long ago, with the date as a tooltip. A time in the future is shown as a date.
+ * @param {?string} time
+ */
+export function ago(time) {
+  if (time === null) return "never";
+  const millis = Date.parse(time);
+  const seconds = (now() - millis) / 1000;
+  const past = seconds < 5 ? "just now" : `${duration(seconds)} ago`;
+  const text = seconds < -10 ? moment(millis) : past;
+  return el("time", { datetime: time, title: moment(millis) }, text);
+}
+
+/** @param {?string} senml */
+export function unit(senml) {
+  return UNITS.get(senml ?? "") ?? senml ?? "";
+}
+
+/**
+ * A value exactly as it was sent, isolated so that its writing direction stays its own.
+ * @param {import("./api.js").Reading} reading
+ */
+export function value(reading) {
+  const symbol = unit(reading.unit);
+  const suffix = symbol ? el("span", { class: "unit" }, ` ${symbol}`) : null;
+  return el("bdi", {}, `${reading.value}`, suffix);
+}
+
+/** @param {import("./api.js").Device} device */
+export function health(device) {
+  if (device.revoked) return state("Revoked", "idle");
+  if (device.clone_warning) return state("Cloned?", "bad");
+  if (!device.last_seen) return state("Never seen", "idle");
+  return device.overdue ? state("Overdue", "warn") : state("OK", "good");
+}

@@ -1,0 +1,179 @@
+//! The output over real sockets and a real store. The page has its tests in `tests/page`.
+
+mod access;
+mod api;
+mod limits;
+mod metrics;
+mod openapi;
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fyber_proto::StreamId;
+use serde_json::Value as Json;
+use tempfile::TempDir;
+
+use super::{HttpConfig, HttpServer, Limits};
+use crate::core::Token;
+use crate::core::job::{Batch, DeviceRow, Job, NewReading, Query, Sensor};
+use crate::{Gateway, NewDevice, Result, Server, Timestamp, Value};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+/// 2026-01-01T00:00:00Z.
+const NEW_YEAR: i64 = 1_767_225_600_000;
+const PUMP: DeviceRow = DeviceRow(1);
+const COLD_ROOM: DeviceRow = DeviceRow(2);
+
+/// A gateway with a device in each state of health.
+struct Site {
+    http: Option<HttpServer>,
+    server: Server,
+    gateway: Gateway,
+    dir: TempDir,
+}
+
+impl Site {
+    fn new() -> Self {
+        Self::with(false, Self::patient_limits())
+    }
+
+    fn patient_limits() -> Limits {
+        Limits { head_time: PATIENCE * 2, request_time: PATIENCE * 2, ..Limits::default() }
+    }
+
+    fn with(require_token: bool, limits: Limits) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let mut gateway = Gateway::init(dir.path()).unwrap();
+        let names = ["pump", "Kühlraum #3", "spare", "stolen"];
+        let mut devices = names.map(|name| NewDevice::new(name).class("constrained"));
+        devices[0].class = Some("nist".into());
+        gateway.enrol(&devices).unwrap();
+        gateway.revoke("stolen").unwrap();
+        let server = Server::bind(Gateway::open(dir.path()).unwrap(), &[ANY_PORT]).unwrap();
+        let mut site = Self { http: None, server, gateway, dir };
+
+        let level = |n| ("level", Value::Integer(n), Some(NEW_YEAR + n * 1000));
+        let readings = (0..10).map(level).chain([("note", Value::Text("<b>".into()), None)]);
+        site.store(PUMP, Timestamp::now().unix_millis(), readings);
+        let (firmware, interval_seconds) = ("Frost 1.2".into(), Some(60));
+        site.execute(0, Query::Describe { device: COLD_ROOM, firmware, interval_seconds });
+        site.execute(0, Query::NoteFailure { device: COLD_ROOM, cause: "no suite".into() });
+        site.store(COLD_ROOM, 1000, [("door", Value::Boolean(true), None)]);
+        site.start(require_token, limits).unwrap();
+        site
+    }
+
+    fn start(&mut self, require_token: bool, limits: Limits) -> Result<()> {
+        let config = HttpConfig { listen: Some(ANY_PORT), require_token };
+        self.http = HttpServer::start_with(self.dir.path(), &config, self.server.handle(), limits)?;
+        Ok(())
+    }
+
+    fn execute(&mut self, unix_millis: i64, query: Query) {
+        self.gateway.store().execute(&[Job { token: Token::Nothing, unix_millis, query }]);
+    }
+
+    fn store<'a>(
+        &mut self,
+        device: DeviceRow,
+        now: i64,
+        readings: impl IntoIterator<Item = (&'a str, Value, Option<i64>)>,
+    ) {
+        let readings = readings.into_iter().map(|(name, value, unix_millis)| {
+            let sensor = Arc::new(Sensor { name: name.into(), unit: "m".into() });
+            NewReading { sensor, value, unix_millis }
+        });
+        let (stream, readings) = (StreamId(now.to_be_bytes()), readings.collect());
+        let batch = Batch { device, address: ANY_PORT, stream, oldest: 0, first: 0, readings };
+        self.execute(now, Query::Store(batch));
+    }
+
+    fn token(&self, file: &str) -> String {
+        fs::read_to_string(self.dir.path().join(file)).unwrap().trim().to_owned()
+    }
+
+    fn bearer(&self, file: &str) -> String {
+        format!("Authorization: Bearer {}", self.token(file))
+    }
+
+    fn connect(&self) -> TcpStream {
+        let stream = TcpStream::connect(self.http.as_ref().unwrap().local_address()).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream
+    }
+
+    /// Sends `request`, such as "GET /health", to localhost unless `headers` name a host.
+    fn ask(&self, request: &str, headers: &[&str], body: &str) -> Reply {
+        let has_host = headers.iter().any(|header| header.starts_with("Host:"));
+        let headers = headers.iter().chain((!has_host).then_some(&"Host: localhost:80"));
+        let headers: String = headers.flat_map(|header| [header, "\r\n"]).collect();
+        let framing = format!("Connection: close\r\nContent-Length: {}", body.len());
+        let mut stream = self.connect();
+        let text = format!("{request} HTTP/1.1\r\n{headers}{framing}\r\n\r\n{body}");
+        // A refusal can come before all of it is written.
+        let _ = stream.write_all(text.as_bytes());
+        Reply::parse(&read_until_closed(stream))
+    }
+
+    /// A request with every right.
+    fn call(&self, request: &str, body: &str) -> Reply {
+        self.ask(request, &[&self.bearer("http.token"), "Content-Type: application/json"], body)
+    }
+
+    #[track_caller]
+    fn get(&self, path: &str) -> Json {
+        let reply = self.ask(&format!("GET {path}"), &[], "");
+        assert_eq!(reply.status, 200, "{}", reply.body);
+        reply.json()
+    }
+}
+
+#[track_caller]
+fn read_until_closed(mut stream: TcpStream) -> String {
+    let mut bytes = Vec::new();
+    if let Err(error) = stream.read_to_end(&mut bytes) {
+        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset, "it stayed open");
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+struct Reply {
+    status: u16,
+    head: String,
+    body: String,
+}
+
+impl Reply {
+    fn parse(text: &str) -> Self {
+        let (head, body) = text.split_once("\r\n\r\n").expect("no answer");
+        Self { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    fn json(&self) -> Json {
+        serde_json::from_str(&self.body).expect(&self.body)
+    }
+
+    #[track_caller]
+    fn assert_problem(&self, status: u16, code: &str) {
+        assert_eq!((self.status, &self.json()["code"]), (status, &code.into()), "{}", self.body);
+    }
+}
+
+/// One key of each object in a list.
+fn column(list: &Json, key: &str) -> Json {
+    list.as_array().unwrap().iter().map(|entry| entry[key].clone()).collect()
+}
+
+/// Every route's path, with something that exists in place of its parameter.
+fn concrete(path: &str) -> String {
+    path.replace("{name}", "pump").replace("{id}", "1")
+}

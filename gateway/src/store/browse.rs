@@ -1,0 +1,42 @@
+//! For clients that must not tie up the store: commands by the page, and a way to stop a query.
+
+pub(crate) use rusqlite::InterruptHandle as Interrupt;
+
+use super::{Store, commands, registry};
+use crate::{CommandInfo, Result, Timestamp};
+
+impl Store {
+    /// Makes the query under way fail, from another thread.
+    pub(crate) fn interrupt(&self) -> Interrupt {
+        self.db.get_interrupt_handle()
+    }
+
+    /// The first `limit` commands past the id `after`. 0 is the start, in either order.
+    pub(crate) fn command_page(
+        &self,
+        device: Option<&str>,
+        after: u64,
+        limit: usize,
+        newest_first: bool,
+        now: Timestamp,
+    ) -> Result<Vec<CommandInfo>> {
+        let after = after.min(1 << 62).cast_signed();
+        let (low, high, order) = match newest_first {
+            false => (after + 1, i64::MAX, "ASC"),
+            true => (1, if after == 0 { i64::MAX } else { after - 1 }, "DESC"),
+        };
+        self.read(|db| {
+            let row = device.map(|name| registry::row(db, name)).transpose()?;
+            let of_device = if row.is_some() { "device = ?" } else { "? IS NULL" };
+            let filter = format!(
+                "c.id IN (SELECT id FROM commands WHERE {of_device} AND id BETWEEN ? AND ?
+                          ORDER BY id {order} LIMIT ?)"
+            );
+            let mut page = commands::select(db, &filter, (row, low, high, limit), now)?;
+            if newest_first {
+                page.reverse();
+            }
+            Ok(page)
+        })
+    }
+}
