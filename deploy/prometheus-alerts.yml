@@ -40,6 +40,13 @@ groups:
         annotations:
           summary: "Nodes lost readings before delivering them. Their link histories show the gaps."
 
+      - alert: FyberOutputBehind
+        expr: fyber_output_backlog_readings > 100 and deriv(fyber_output_backlog_readings[30m]) >= 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.output }} output is behind and not catching up. The gateway's log says why."
+
       - alert: FyberCloneSuspected
         expr: fyber_clone_warnings > fyber_clone_warnings offset 1d or (fyber_clone_warnings > 0 unless fyber_clone_warnings offset 1d)
         labels: { severity: warning }

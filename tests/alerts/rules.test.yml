@@ -13,6 +13,7 @@ tests:
       - { series: 'fyber_devices{class="empty",health="overdue"}', values: 0x300 }
       - { series: fyber_readings_stored_total, values: 0+10x300 }
       - { series: fyber_readings_lost_total, values: 7x300 }
+      - { series: fyber_output_backlog_readings, values: 3000-10x300 }
       - { series: fyber_clone_warnings, values: 0x300 }
       - { series: 'fyber_drops_total{reason="unknown_device"}', values: 0x100 3x200 }
       - { series: 'fyber_drops_total{reason="late"}', values: 0+600x300 }
@@ -29,6 +30,7 @@ tests:
       - { series: 'fyber_devices{class="a",health="never_seen"}', values: 900x300 }
       - { series: fyber_readings_stored_total, values: 0+10x100 1000x200 }
       - { series: fyber_readings_lost_total, values: 0x280 7x20 }
+      - { series: fyber_output_backlog_readings, values: 0+10x300 }
       - { series: fyber_clone_warnings, values: 0x200 1x100 }
       - { series: 'fyber_drops_total{reason="unknown_device"}', values: 0+1x300 }
       - { series: 'fyber_drops_total{reason="overloaded"}', values: 0+600x300 }
@@ -45,3 +47,4 @@ tests:
           - { labels: '{alertname="FyberNodesRefused"}', value: 1 }
           - { labels: '{alertname="FyberOverloaded"}', value: 1 }
           - { labels: '{alertname="FyberReloadRefused"}', value: 1 }
+          - { labels: '{alertname="FyberOutputBehind"}', value: 1 }

@@ -4,13 +4,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use fyber::demo::{self, MAX_DEVICES, Report, Script};
+use fyber::demo::{self, Interrupted, MAX_DEVICES, Report, Script};
 use fyber::input::recording::{Layout, Recording};
 use fyber::input::time::parse_duration;
 use fyber::output::count;
 
 use super::RESEARCH;
+use super::http::Http;
 use crate::console::{self, Console, or_dash};
+
+const BRIEF: Duration = Duration::from_secs(3);
+/// A forgotten demonstration must not fill the disk.
+const WATCHED: Duration = Duration::from_secs(86_400);
 
 #[derive(clap::Args)]
 pub(super) struct Demo {
@@ -18,10 +23,9 @@ pub(super) struct Demo {
     #[arg(long, value_name = "N", default_value_t = 12, conflicts_with = "replay")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_DEVICES as u64))]
     devices: u64,
-    /// For how long they measure
-    #[arg(long, value_name = "S", default_value = "3", conflicts_with = "replay")]
-    #[arg(value_parser = parse_duration)]
-    seconds: Duration,
+    /// For how long they measure [default: 3, or with --http until Ctrl-C]
+    #[arg(long, value_name = "S", conflicts_with = "replay", value_parser = parse_duration)]
+    seconds: Option<Duration>,
     /// The share of datagrams to lose in each direction, such as 0.2 or 20%
     #[arg(long, value_name = "P", default_value = "0", value_parser = parse_loss)]
     loss: f64,
@@ -30,6 +34,8 @@ pub(super) struct Demo {
     replay: Option<PathBuf>,
     #[command(flatten)]
     layout: Layout,
+    #[command(flatten)]
+    http: Http,
 }
 
 fn parse_loss(text: &str) -> Result<f64> {
@@ -55,6 +61,20 @@ impl Demo {
             }
         };
         let demo = demo::Demo::prepare(&dir, scripts)?;
+        let http = self.http.start(&dir, Default::default(), demo.handle())?;
+        if let Some(http) = &http {
+            let (address, token) = (http.local_address(), http.token_file().display());
+            console::note(format_args!("Open http://{address}/ to watch. Ctrl-C stops."));
+            console::note(format_args!(
+                "To send a command, such as `ping`, use the token in {token}."
+            ));
+        }
+        if self.is_watched() && self.replay.is_none() {
+            return match demo.run(self.loss, |_| {}) {
+                Err(error) if error.is::<Interrupted>() => Ok(()),
+                result => result?.verdict(),
+            };
+        }
         let total = demo.readings() as usize;
         console::note(format_args!(
             "Sending {} from {devices} to a gateway on {}, with {}% loss each way.",
@@ -65,12 +85,23 @@ impl Demo {
         let mut progress = console::progress("acknowledged");
         let report = demo.run(self.loss, move |done| progress(done as usize, total))?;
         let printed = print(&report, console);
+        if self.is_watched() {
+            console.flush()?;
+            console::note("The replay is over. Its page stays until Ctrl-C.");
+            fyber::host::runtime()?.block_on(tokio::signal::ctrl_c())?;
+        }
         report.verdict().and(printed)
+    }
+
+    /// Whether it is for the user to say when it ends.
+    fn is_watched(&self) -> bool {
+        self.http.is_given() && self.seconds.is_none()
     }
 
     fn scripts(&self) -> Result<Vec<(String, Script)>> {
         let Some(file) = &self.replay else {
-            let room = |n| (format!("room-{n:02}"), Script::simulated(n, self.seconds));
+            let seconds = self.seconds.unwrap_or(if self.is_watched() { WATCHED } else { BRIEF });
+            let room = |n| (format!("room-{n:02}"), Script::simulated(n, seconds));
             return Ok((1..=self.devices).map(room).collect());
         };
         let Recording { devices, warnings } = Recording::read(file, &self.layout)?;

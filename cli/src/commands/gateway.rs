@@ -27,9 +27,11 @@ pub(super) struct Serve {
     /// The UDP address to serve, in place of those in fyber.toml; may be repeated
     #[arg(long, value_name = "ADDR", value_delimiter = ',', value_parser = parse_listen)]
     listen: Vec<SocketAddr>,
+    #[command(flatten)]
+    http: super::http::Http,
 }
 
-fn parse_listen(text: &str) -> Result<SocketAddr> {
+pub(super) fn parse_listen(text: &str) -> Result<SocketAddr> {
     let addresses = text.to_socket_addrs().into_iter().flatten();
     let address = addresses.min_by_key(SocketAddr::is_ipv6);
     address.context("expected an address and a port, such as 0.0.0.0:7576 or [::]:7576")
@@ -37,7 +39,11 @@ fn parse_listen(text: &str) -> Result<SocketAddr> {
 
 impl Serve {
     pub(super) fn run(self, global: &Global) -> Result<()> {
-        Ok(Server::bind(global.open()?, &self.listen)?.run_as_service()?)
+        let gateway = global.open()?;
+        let config = gateway.config().clone();
+        let server = Server::bind(gateway, &self.listen)?;
+        let _http = self.http.start(&global.dir(), config.http, server.handle())?;
+        Ok(server.run_as_service()?)
     }
 }
 

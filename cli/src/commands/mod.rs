@@ -5,6 +5,7 @@ mod credential;
 mod demo;
 mod device;
 mod gateway;
+mod http;
 mod inspect;
 mod kem;
 mod key;

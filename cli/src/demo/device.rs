@@ -19,6 +19,8 @@ use crate::host::{Application, Endpoint, Network, Patience, Runner};
 /// What these nodes tell the gateway that they run.
 pub(super) const FIRMWARE: &str = "fyber demo";
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The interval that a simulated room declares, with room for a lossy link.
+const DECLARED: Duration = Duration::from_secs(10);
 const QUEUE_BYTES: usize = 32 << 10;
 
 /// What the nodes share.
@@ -55,6 +57,7 @@ pub(super) async fn run(
 async fn send(credential: Credential, script: &Script, observer: &mut Observer) -> Result<()> {
     let mut settings = Settings::default();
     settings.firmware = FIRMWARE;
+    settings.report_interval = matches!(script, Script::Simulated { .. }).then_some(DECLARED);
     // Loopback has no battery to spare.
     settings.first_timeout = Duration::from_millis(250);
     settings.max_backoff = Duration::from_secs(2);
@@ -89,8 +92,9 @@ struct Observer {
 }
 
 impl Application for Observer {
-    fn command(&mut self, _command: &[u8]) -> Result<()> {
-        anyhow::bail!("a node of the demonstration runs no commands")
+    fn command(&mut self, command: &[u8]) -> Result<()> {
+        anyhow::ensure!(command == b"ping", "a node of the demonstration knows only `ping`");
+        Ok(())
     }
 
     fn event(&mut self, event: Event) {

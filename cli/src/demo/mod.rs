@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use fyber_gateway::{Credential, Error, Gateway, NewDevice, ReadingQuery, Server};
+use fyber_gateway::{Credential, Error, Gateway, Handle, NewDevice, ReadingQuery, Server};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -22,6 +22,16 @@ use crate::host;
 
 /// The most devices in a demonstration. Each has a socket of its own.
 pub const MAX_DEVICES: usize = 10_000;
+
+/// The error of a demonstration that Ctrl-C has ended.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("interrupted")
+    }
+}
 
 /// A fleet that is enrolled, and ready to run.
 pub struct Demo {
@@ -127,6 +137,11 @@ impl Demo {
         self.server.local_addresses()[0]
     }
 
+    /// The gateway's server, for an output to report on.
+    pub fn handle(&self) -> Handle {
+        self.server.handle()
+    }
+
     /// How many readings the fleet will send.
     pub fn readings(&self) -> u64 {
         self.members.iter().map(|member| member.script.length() as u64).sum()
@@ -214,7 +229,7 @@ async fn run_fleet(
             }
             _ = ticks.tick() => {}
             // An error, not the default of dying, so that a temporary folder is removed.
-            _ = &mut interrupt => bail!("interrupted"),
+            _ = &mut interrupt => bail!(Interrupted),
         }
         progress(link.acknowledged.load(Ordering::Relaxed));
     }

@@ -2,6 +2,7 @@
 
 mod demo;
 mod enrolment;
+mod http;
 mod node;
 mod operations;
 mod readings;

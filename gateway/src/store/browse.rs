@@ -1,14 +1,22 @@
-//! For clients that must not tie up the store: commands by the page, and a way to stop a query.
+//! What the HTTP output needs beyond what an operator does.
 
 pub(crate) use rusqlite::InterruptHandle as Interrupt;
 
-use super::{Store, commands, registry};
+use super::{Sql, Store, commands, readings, registry};
 use crate::{CommandInfo, Result, Timestamp};
 
 impl Store {
     /// Makes the query under way fail, from another thread.
     pub(crate) fn interrupt(&self) -> Interrupt {
         self.db.get_interrupt_handle()
+    }
+
+    /// Each consumer that has saved a cursor, and how many readings have been stored past it.
+    pub(crate) fn backlogs(&self) -> Result<Vec<(String, u64)>> {
+        self.read(|db| {
+            let sql = "SELECT name, max(0, ? - position) FROM cursors ORDER BY name";
+            Ok(db.all(sql, [readings::last_id(db)?], |row| row.try_into())?)
+        })
     }
 
     /// The first `limit` commands past the id `after`. 0 is the start, in either order.

@@ -38,7 +38,8 @@ impl Access {
             return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", cause));
         }
 
-        let mut right = offered_token(headers).map_or(Right::None, |token| self.tokens.right(&token));
+        let mut right =
+            offered_token(headers).map_or(Right::None, |token| self.tokens.right(&token));
         if right == Right::None && self.trusts_locals {
             if !is_addressed_locally(headers) {
                 let cause = "without a token this gateway answers only to localhost; behind a \
@@ -94,7 +95,8 @@ fn is_addressed_locally(headers: &HeaderMap) -> bool {
         .iter()
         .any(|name| headers.contains_key(*name));
     // Only HTTP/1.0 probes name no host; a browser always does.
-    !is_proxied && header(headers, HOST.as_str()).is_none_or(|host| host.parse().is_ok_and(is_local))
+    !is_proxied
+        && header(headers, HOST.as_str()).is_none_or(|host| host.parse().is_ok_and(is_local))
 }
 
 fn offered_token(headers: &HeaderMap) -> Option<Zeroizing<Vec<u8>>> {

@@ -17,7 +17,7 @@ use super::problem::Problem;
 use super::{State, series};
 use crate::{
     CommandInfo, DEFAULT_COMMAND_EXPIRY, DeviceDetails, DeviceInfo, ReadingQuery, Status,
-    StoredReading, Timestamp,
+    StoredReading, Suite, Timestamp,
 };
 
 type Answer<T> = Result<Json<T>, Problem>;
@@ -45,7 +45,8 @@ pub(super) async fn status(context: State) -> Answer<Status> {
 pub(super) struct DeviceParameters {
     search: Option<String>,
     class: Option<String>,
-    suite: Option<String>,
+    #[serde(default, deserialize_with = "suite")]
+    suite: Option<Suite>,
     health: Option<Health>,
     clone_warning: Option<bool>,
     after: Option<String>,
@@ -234,9 +235,15 @@ impl<'de, const MOST: usize, const DEFAULT: usize> Deserialize<'de> for UpTo<MOS
     }
 }
 
+// In the next two, a `+` arrives as a space unless the client has escaped it.
+
+fn suite<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Suite>, D::Error> {
+    let suite = String::deserialize(deserializer)?.trim().replace(' ', "+").parse();
+    suite.map(Some).map_err(|_| D::Error::custom("expected a suite, such as fyber768+x25519"))
+}
+
 fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
     let text = String::deserialize(deserializer)?;
-    // The `+` of an offset arrives as a space unless the client has escaped it.
     let mended = || text.rsplit_once(' ').and_then(|(a, b)| format!("{a}+{b}").parse().ok());
     let time: jiff::Timestamp = text.parse().ok().or_else(mended).ok_or_else(|| {
         D::Error::custom("expected a time with its offset, such as 2026-03-01T12:00:00Z")

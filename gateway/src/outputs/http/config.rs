@@ -23,6 +23,8 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAd
         None => text.trim().parse().ok(),
     };
     address.map(Some).ok_or_else(|| {
-        Error::custom(format!("{text:?} is not an IP address and a port, such as \"127.0.0.1:7580\""))
+        Error::custom(format!(
+            "{text:?} is not an IP address and a port, such as \"127.0.0.1:7580\""
+        ))
     })
 }

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::database::Database;
 use super::problem::Problem;
 use crate::name::fold;
-use crate::{DeviceInfo, Gateway, Result, Status};
+use crate::{DeviceInfo, Gateway, Result, Status, Suite};
 
 const MAX_AGE: Duration = Duration::from_secs(1);
 
@@ -24,7 +24,7 @@ impl FleetCache {
         if let Some((_, fleet)) = cached.as_ref().filter(|(taken, _)| taken.elapsed() < MAX_AGE) {
             return Ok(fleet.clone());
         }
-        let fleet = Arc::new(database.run(|gateway| Fleet::read(gateway)).await?);
+        let fleet = Arc::new(database.run(Fleet::read).await?);
         *cached = Some((Instant::now(), fleet.clone()));
         Ok(fleet)
     }
@@ -37,6 +37,8 @@ pub(super) struct Fleet {
     pub(super) classes: Vec<String>,
     /// By folded name.
     pub(super) devices: Vec<DeviceInfo>,
+    /// The readings that each output has yet to deliver.
+    pub(super) backlogs: Vec<(String, u64)>,
 }
 
 /// Each device is in exactly one of these states.
@@ -66,27 +68,26 @@ impl Health {
 pub(super) struct Filter {
     pub(super) search: Option<String>,
     pub(super) class: Option<String>,
-    pub(super) suite: Option<String>,
+    pub(super) suite: Option<Suite>,
     pub(super) health: Option<Health>,
     pub(super) clone_warning: Option<bool>,
 }
 
 impl Fleet {
-    fn read(gateway: &Gateway) -> Result<Self> {
+    fn read(gateway: &mut Gateway) -> Result<Self> {
         let devices = gateway.devices()?;
         let classes = gateway.config().classes.keys().cloned().collect();
-        Ok(Self { status: gateway.status_of(&devices)?, classes, devices })
+        let backlogs = gateway.store().backlogs()?;
+        Ok(Self { status: gateway.status_of(&devices)?, classes, devices, backlogs })
     }
 
     /// How many devices pass `filter`, and those of them that come after the name `after`.
     pub(super) fn find(&self, filter: &Filter, after: Option<&str>) -> (usize, Vec<&DeviceInfo>) {
         let search = filter.search.as_deref().map(|text| fold(text.trim()));
-        let is = |wanted: &Option<String>, actual: &str| {
-            wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(actual))
-        };
+        let class = filter.class.as_deref().map(str::trim);
         let passes = |device: &&DeviceInfo| {
-            is(&filter.class, &device.class)
-                && is(&filter.suite, device.suite.map_or("", |suite| suite.name()))
+            class.is_none_or(|class| class.eq_ignore_ascii_case(&device.class))
+                && filter.suite.is_none_or(|suite| device.suite == Some(suite))
                 && filter.health.is_none_or(|health| health == Health::of(device))
                 && filter.clone_warning.is_none_or(|has| has == device.clone_warning.is_some())
                 && search.as_ref().is_none_or(|search| mentions(device, search))

@@ -64,7 +64,8 @@ fn describe_server(text: &mut Exposition, server: &ServerStatus) {
         .values("reason", drops.map(|name| (name, server.drops.get(name).unwrap_or(&0))));
 }
 
-fn describe_fleet(text: &mut Exposition, Fleet { status, classes, devices }: &Fleet) {
+fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
+    let Fleet { status, classes, devices, backlogs } = fleet;
     let mut counts: BTreeMap<_, _> = classes.iter().map(|class| (class, [0_u64; 4])).collect();
     for device in devices {
         counts.entry(&device.class).or_default()[Health::of(device) as usize] += 1;
@@ -88,10 +89,11 @@ fn describe_fleet(text: &mut Exposition, Fleet { status, classes, devices }: &Fl
     text.gauge("store_readings", "Readings now in the store.").value(status.readings);
     text.gauge("store_size_bytes", "The size of the database, without its log.")
         .value(status.store_bytes);
+    text.gauge("output_backlog_readings", "Readings that an output has yet to deliver.")
+        .values("output", backlogs.iter().map(|(name, backlog)| (name, backlog)));
 }
 
-/// Samples belong to the family that was begun last. Labels need no escaping: they are our own
-/// words, or the names of classes, which have only letters, digits, `-` and `_`.
+/// Samples belong to the family that was begun last.
 #[derive(Default)]
 struct Exposition {
     text: String,
@@ -119,6 +121,8 @@ impl Exposition {
 
     fn values(&mut self, label: &str, all: impl IntoIterator<Item = (impl Display, impl Display)>) {
         for (key, value) in all {
+            let key =
+                key.to_string().replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
             self.sample(format_args!(r#"{{{label}="{key}"}}"#), value);
         }
     }

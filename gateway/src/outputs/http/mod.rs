@@ -81,7 +81,8 @@ impl HttpServer {
             let _context = runtime.enter();
             Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
         };
-        let (address, listener) = bind().map_err(|cause| Error::Listen { address: wanted, cause })?;
+        let (address, listener) =
+            bind().map_err(|cause| Error::Listen { address: wanted, cause })?;
 
         let database = Database::open(dir)?;
         let access = Access::new(Tokens::load(dir)?, address, config.require_token);

@@ -41,7 +41,9 @@ impl IntoResponse for Problem {
         if self.status == StatusCode::UNAUTHORIZED {
             // The first makes a browser ask for the token, so that the page never handles it.
             for challenge in [r#"Basic realm="Fyber""#, r#"Bearer realm="Fyber""#] {
-                response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+                response
+                    .headers_mut()
+                    .append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
             }
         }
         response

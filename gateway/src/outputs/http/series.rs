@@ -70,7 +70,10 @@ pub(super) fn summarise(gateway: &Gateway, query: ReadingQuery, points: usize) -
 }
 
 /// Returns false if `reading` would begin one series too many.
-fn gather(sensors: &mut BTreeMap<(String, Option<String>), Gathered>, reading: StoredReading) -> bool {
+fn gather(
+    sensors: &mut BTreeMap<(String, Option<String>), Gathered>,
+    reading: StoredReading,
+) -> bool {
     let time = |reading: &StoredReading| reading.time.unwrap_or(reading.received).unix_millis();
     let is_full = sensors.len() == MAX_SERIES;
     let gathered = match sensors.entry((reading.name.clone(), reading.unit.clone())) {

@@ -45,8 +45,11 @@ impl Tokens {
 fn load(path: &Path) -> Result<Zeroizing<String>> {
     if !files::exists(path) {
         let mut line = Zeroizing::new([b'\n'; 2 * RANDOM_BYTES + 1]);
-        hex::encode_to_slice(&system_secret()?.expose()[..RANDOM_BYTES], &mut line[..2 * RANDOM_BYTES])
-            .expect("two digits for each byte");
+        hex::encode_to_slice(
+            &system_secret()?.expose()[..RANDOM_BYTES],
+            &mut line[..2 * RANDOM_BYTES],
+        )
+        .expect("two digits for each byte");
         folder::write(path, &*line)?;
     }
     files::make_private(path);

@@ -98,7 +98,14 @@ function figure({ name, latest, points }, index, pointer) {
     canvas.append(svg("circle", { cx: `${nearest.x}%`, cy: `${y(nearest.mean)}%`, r: 4 }));
     patch(age, describePoint(nearest, latest.unit));
   }
-  return el("figure", { class: "card" }, caption, age, canvas, el("div", { class: "axis" }, ...ends));
+  return el(
+    "figure",
+    { class: "card" },
+    caption,
+    age,
+    canvas,
+    el("div", { class: "axis" }, ...ends),
+  );
 }
 
 /**

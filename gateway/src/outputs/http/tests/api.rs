@@ -32,6 +32,7 @@ fn devices_are_searched_filtered_and_paged() {
         ("health=overdue", json!(["Kühlraum #3"])),
         ("health=never_seen", json!(["spare"])),
         ("health=revoked", json!(["stolen"])),
+        ("suite=fyber768+x25519", json!([])),
         ("clone_warning=true", json!([])),
     ] {
         assert_eq!(paged(&site, "devices", query, "name"), expected, "{query}");
@@ -107,6 +108,7 @@ fn a_bad_request_is_told_its_fault() {
         ("GET /api/v1/devices?limit=10001", "", 400, "invalid", "limit: expected 1 to 10000"),
         ("GET /api/v1/readings?devise=pump", "", 400, "invalid", "`devise`"),
         ("GET /api/v1/readings?since=2026-01-01T00:00", "", 400, "invalid", "with its offset"),
+        ("GET /api/v1/devices?suite=kyber", "", 400, "invalid", "expected a suite"),
         ("GET /api/v1/readings?after=-1", "", 400, "invalid", "after"),
         ("GET /api/v1/readings?device=x", "", 404, "unknown_device", "\"x\""),
         ("GET /api/v1/devices/%ff", "", 400, "invalid", "UTF-8"),

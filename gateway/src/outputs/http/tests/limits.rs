@@ -30,7 +30,8 @@ fn a_body_that_never_comes_times_out() {
     let site = Site::with(false, Limits { request_time: BRIEF, ..Site::patient_limits() });
     let mut stream = site.connect();
     let head = "POST /api/v1/commands HTTP/1.1\r\nContent-Type: application/json";
-    write!(stream, "{head}\r\n{}\r\nContent-Length: 9\r\n\r\n{{", site.bearer("http.token")).unwrap();
+    write!(stream, "{head}\r\n{}\r\nContent-Length: 9\r\n\r\n{{", site.bearer("http.token"))
+        .unwrap();
     Reply::parse(&read_until_closed(stream)).assert_problem(503, "timeout");
 }
 

@@ -38,6 +38,7 @@ fn the_figures_are_the_stores_and_name_no_device() {
         r#"fyber_drops_total{reason="bad_record"} 0"#,
         r#"fyber_http_responses_total{code="200"} 1"#,
         "fyber_readings_stored_total 12",
+        r#"fyber_output_backlog_readings{output="a \"b\""} 7"#,
         "fyber_store_healthy 1",
     ] {
         assert!(text.lines().any(|actual| actual == line), "no {line} in\n{text}");
@@ -98,7 +99,8 @@ fn promtool_accepts_the_metrics_and_the_dashboards_queries() {
     let dashboard: Json = serde_json::from_str(&dashboard).unwrap();
     let panels = dashboard["panels"].as_array().unwrap();
     let targets = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let rule = |(n, target): (_, &Json)| json!({ "record": format!("q{n}"), "expr": target["expr"] });
+    let rule =
+        |(n, target): (_, &Json)| json!({ "record": format!("q{n}"), "expr": target["expr"] });
     let rules: Json = targets.enumerate().map(rule).collect();
     let rules = json!({ "groups": [{ "name": "dashboard", "rules": rules }] }).to_string();
     assert!(accepts("rules", &rules));

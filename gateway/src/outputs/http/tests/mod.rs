@@ -64,6 +64,7 @@ impl Site {
         site.execute(0, Query::Describe { device: COLD_ROOM, firmware, interval_seconds });
         site.execute(0, Query::NoteFailure { device: COLD_ROOM, cause: "no suite".into() });
         site.store(COLD_ROOM, 1000, [("door", Value::Boolean(true), None)]);
+        site.gateway.save_cursor(r#"a "b""#, 5).unwrap();
         site.start(require_token, limits).unwrap();
         site
     }

@@ -96,7 +96,8 @@ fn the_document_has_exactly_the_real_operations_and_parameters() {
     for (path, operations) in paths {
         for method in ["get", "post", "put", "patch", "delete"] {
             let request = format!("{} {}?surplus=1", method.to_uppercase(), concrete(path));
-            let (reply, operation) = (site.call(&request, r#"{"surplus": 1}"#), &operations[method]);
+            let (reply, operation) =
+                (site.call(&request, r#"{"surplus": 1}"#), &operations[method]);
             assert_eq!(reply.status == 405, operation.is_null(), "{request}");
 
             let body = &operation["requestBody"]["content"]["application/json"]["schema"];
