@@ -1,30 +1,23 @@
 // Times the API and the page on a large store. scripts/bench-http runs this.
 
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fyber, launchBrowser, serve } from "./site.js";
 
-const DEVICES = 10_000;
-/** Rows of two readings: 40 for each device, and the rest of the million for one more. */
-const ROWS = 40;
-const LONG_ROWS = 500_000 - (DEVICES - 1) * ROWS;
-const RUNS = 9;
+const RUNS = 5;
 
-/** @param {string} folder */
-function fill(folder) {
-  const now = Date.now();
-  /** @type {(device: string, rows: number, step: number) => string[]} */
-  const table = (device, rows, step) =>
-    Array.from({ length: rows }, (_, n) => {
-      const time = new Date(now - (rows - n) * step).toISOString();
-      const wave = Math.sin(n / 900) + Math.sin(n * 1.7) / 10;
-      return `${device},${time},${(21 + 3 * wave).toFixed(2)},${(45 - 9 * wave).toFixed(1)}`;
-    });
-  const short = Array.from({ length: DEVICES - 1 }, (_, n) => table(`unit-${n}`, ROWS, 600_000));
-  const lines = ["device,time,temperature,humidity", short, table("long", LONG_ROWS, 800)].flat(2);
-  writeFileSync(join(folder, "all.csv"), lines.join("\n"));
-  fyber(folder, ["demo", "--replay", "all.csv", "--device-column", "device"]);
+const folder = mkdtempSync(join(tmpdir(), "fyber-bench-"));
+fyber(folder, ["init"]);
+const input = readFileSync(new URL("fill.sql", import.meta.url));
+execFileSync("sqlite3", ["-bail", join(folder, "gateway/fyber.db")], { input });
+const gateway = await serve(folder);
+
+/** The gateway's user and system time, which Linux counts in hundredths of a second. */
+function cpuMillis() {
+  const fields = readFileSync(`/proc/${gateway.pid}/stat`, "utf8").split(" ");
+  return 10 * (Number(fields[13]) + Number(fields[14]));
 }
 
 /**
@@ -34,20 +27,18 @@ function fill(folder) {
  */
 async function measure(what, action, prepare = async () => {}) {
   const times = [];
+  let cpu = 0;
   for (let run = 0; run < RUNS; run++) {
     await prepare();
-    const start = performance.now();
+    const [start, used] = [performance.now(), cpuMillis()];
     await action();
     times.push(Math.round(performance.now() - start));
+    cpu += cpuMillis() - used;
   }
   times.sort((a, b) => a - b);
-  console.log(JSON.stringify({ what, median_ms: times[RUNS >> 1], worst_ms: times.at(-1) }));
+  console.log(JSON.stringify({ what, median_ms: times[RUNS >> 1], gateway_cpu_ms: cpu / RUNS }));
 }
 
-const given = process.argv[2];
-const folder = given ?? mkdtempSync(join(tmpdir(), "fyber-bench-"));
-if (!given) fill(folder);
-const gateway = await serve(folder);
 /** @param {string} path */
 const get = async (path) => {
   const response = await fetch(gateway.url + path);
@@ -64,7 +55,7 @@ for (const path of [
   "readings?limit=10000",
   "readings?name=absent",
   "devices/unit-5000/series",
-  "devices/long/series",
+  "devices/unit-1/series",
 ]) {
   await measure(path, () => get(`api/v1/${path}`));
 }
@@ -74,7 +65,7 @@ const page = await browser.newPage();
 for (const [hash, selector] of Object.entries({
   "": "tbody tr",
   "#device=unit-5000": ".line",
-  "#device=long": ".line",
+  "#device=unit-1": ".line",
 })) {
   const load = async () => {
     await page.goto(gateway.url + hash, { waitUntil: "commit" });
@@ -84,4 +75,4 @@ for (const [hash, selector] of Object.entries({
 }
 await browser.close();
 await gateway.stop();
-if (!given) rmSync(folder, { recursive: true });
+rmSync(folder, { recursive: true });

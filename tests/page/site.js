@@ -45,7 +45,7 @@ export async function serve(folder) {
     child.kill();
     return exited;
   };
-  return { udp, url: /http:\S+/.exec(log)?.[0] ?? "", stop };
+  return { udp, url: /http:\S+/.exec(log)?.[0] ?? "", pid: child.pid, stop };
 }
 
 export function launchBrowser() {

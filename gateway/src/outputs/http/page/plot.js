@@ -78,17 +78,22 @@ function figure({ name, latest, points }, index, pointer) {
   const x = scale(first, last);
   const y = scale(levels.at(-1) ?? high, levels[0] ?? low);
   const marks = points.map((point) => ({ ...point, x: x(Date.parse(point.time)) }));
+  const grid = levels.map((level) => ({
+    y: `${y(level)}%`,
+    label: isSwitch ? `${level > 0}` : brief(level),
+  }));
 
   const canvas = svg(
     "svg",
     { class: "canvas", "data-plot": index, role: "img", "aria-label": `from ${low} to ${high}` },
-    ...levels.map((level) => gridLine(y(level), isSwitch ? `${level > 0}` : brief(level))),
+    ...grid.map(({ y }) => svg("line", { x1: 0, x2: "100%", y1: y, y2: y })),
     // Stretched to any width without redrawing. The strokes keep their thickness.
     svg(
       "svg",
       { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
       ...runs(marks).flatMap((run) => trace(run, y, isSwitch)),
     ),
+    ...grid.map(({ y, label }) => svg("text", { x: 0, y, dy: -4 }, label)),
   );
   const format = last - first < DAY_MS / 2 && Date.now() - last < DAY_MS / 2 ? CLOCK : DATE;
   const ends = [first, last].map((time) => el("span", {}, format.format(time)));
@@ -141,16 +146,6 @@ function roundLevels(low, high) {
  */
 function brief(number, digits = 12) {
   return `${Number(number.toPrecision(digits))}`;
-}
-
-/**
- * @param {number} percent
- * @param {string} label
- */
-function gridLine(percent, label) {
-  const y = `${percent}%`;
-  const line = svg("line", { x1: 0, x2: "100%", y1: y, y2: y });
-  return svg("g", {}, line, svg("text", { x: 0, y, dy: -4 }, label));
 }
 
 /**
