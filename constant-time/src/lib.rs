@@ -1,0 +1,50 @@
+//! Every operation of every set and nothing else, so that a build's assembly is the KEM's alone.
+
+#![no_std]
+
+use core::hint::black_box;
+
+use fyber_kem::{
+    Error, ExpandedKey, Fyber576, Fyber648, Fyber768, Fyber864, Fyber1152, Params, PublicKey, raw,
+};
+
+type Operations = fn(&[u8; 32], &[u8], &mut [u8], &mut [u8]) -> Result<(), Error>;
+
+fn operations<P: Params>(
+    seed: &[u8; 32],
+    input: &[u8],
+    out: &mut [u8],
+    packed: &mut [u8],
+) -> Result<(), Error> {
+    // Otherwise one call's check of a length would prove the next to be dead code.
+    let input = || black_box(input);
+    raw::public_key::<P>(seed, black_box(out))?;
+    raw::packed_key::<P>(seed, black_box(out), packed)?;
+    raw::check_public_key::<P>(input())?;
+    let (key, public) = (ExpandedKey::<P>::from_seed(seed), PublicKey::<P>::from_bytes(input())?);
+    let secrets = black_box([
+        raw::encapsulate::<P>(input(), input(), black_box(out))?,
+        raw::decapsulate::<P>(seed, input())?,
+        raw::decapsulate_packed::<P>(input(), input())?,
+        public.encapsulate_bytes(input(), black_box(out))?,
+        key.decapsulate_bytes(input())?,
+    ]);
+    black_box(secrets[0] == secrets[1]);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+static FYBER_OPERATIONS: [Operations; 5] = [
+    operations::<Fyber576>,
+    operations::<Fyber648>,
+    operations::<Fyber768>,
+    operations::<Fyber864>,
+    operations::<Fyber1152>,
+];
+
+const _: () = assert!(FYBER_OPERATIONS.len() == fyber_kem::SETS.len());
+
+#[panic_handler]
+fn halt(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}

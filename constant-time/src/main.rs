@@ -1,0 +1,76 @@
+//! Runs every operation of every set with its secrets marked for Memcheck.
+//!
+//! Silence from Memcheck would mean nothing if the marks were lost on the way, so every shared
+//! secret must still be marked when it comes out.
+
+mod memcheck;
+
+use fyber_kem::{
+    Error, ExpandedKey, Fyber576, Fyber648, Fyber768, Fyber864, Fyber1152, Params, PublicKey,
+    SharedSecret, raw,
+};
+use memcheck::{count_secret, fyber_declassify, make_secret};
+use subtle::ConstantTimeEq;
+
+const ROUNDS: u8 = 4;
+
+/// Compares two secrets, and reveals only the answer.
+fn agree(one: &SharedSecret, other: &SharedSecret) -> bool {
+    for secret in [one, other] {
+        assert_eq!(count_secret(secret.as_bytes()), 32, "a shared secret was declassified");
+    }
+    let mut answer = one.ct_eq(other).unwrap_u8();
+    fyber_declassify(&raw mut answer, 1);
+    answer == 1
+}
+
+fn exercise<P: Params>(round: u8) -> Result<(), Error> {
+    let (mut seed, mut message) = ([round; 32], vec![!round; P::MESSAGE_SIZE]);
+    make_secret(&mut seed);
+    make_secret(&mut message);
+    let [mut public_key, mut packed, mut ciphertext] =
+        [P::PUBLIC_KEY_SIZE, P::PACKED_KEY_SIZE, P::CIPHERTEXT_SIZE].map(|size| vec![0; size]);
+
+    raw::public_key::<P>(&seed, &mut public_key)?;
+    raw::packed_key::<P>(&seed, &mut public_key, &mut packed)?;
+    let expanded = ExpandedKey::<P>::from_seed(&seed);
+    // All but the public key and its hash: s and z.
+    let secret_size = P::PACKED_KEY_SIZE - P::PUBLIC_KEY_SIZE - 32;
+    assert_eq!(count_secret(&packed), secret_size, "a private key was declassified");
+
+    let sent = raw::encapsulate::<P>(&public_key, &message, &mut ciphertext)?;
+    let cached = PublicKey::<P>::from_bytes(&public_key)?;
+    assert!(agree(&sent, &cached.encapsulate_bytes(&message, &mut ciphertext)?));
+
+    let altered = |index: usize| {
+        let mut altered = ciphertext.clone();
+        altered[index] ^= 1;
+        altered
+    };
+    let invalid = [altered(0), altered(P::CIPHERTEXT_SIZE - 1), vec![round; P::CIPHERTEXT_SIZE]];
+    for candidate in invalid.iter().chain([&ciphertext]) {
+        for received in [
+            raw::decapsulate::<P>(&seed, candidate)?,
+            raw::decapsulate_packed::<P>(&packed, candidate)?,
+            expanded.decapsulate_bytes(candidate)?,
+        ] {
+            assert_eq!(agree(&sent, &received), *candidate == ciphertext);
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Error> {
+    let expected = std::env::args().nth(1).expect("name the back end that must run");
+    let backend = fyber_kem::analysis::backend();
+    assert!(backend.contains(&format!("::{expected}::")), "{backend} runs, not {expected}");
+    let sets = [
+        exercise::<Fyber576>,
+        exercise::<Fyber648>,
+        exercise::<Fyber768>,
+        exercise::<Fyber864>,
+        exercise::<Fyber1152>,
+    ];
+    assert_eq!(sets.len(), fyber_kem::SETS.len());
+    sets.iter().try_for_each(|exercise| (0..ROUNDS).try_for_each(exercise))
+}
