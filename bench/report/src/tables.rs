@@ -38,6 +38,7 @@ pub fn ratios(results: &Results) -> Result<String> {
 }
 
 /// From the profiles in `folder`, whose lines are a percentage and a function's name.
+/// Every back end keeps its permutation in functions whose names say so.
 pub fn keccak_shares(folder: &Path) -> Result<String> {
     by_platform_and_pair(
         |[set, _]| set_title(set),

@@ -50,12 +50,16 @@ impl Backend for Avx2 {
         unsafe { with_features(kernel) }
     }
 
-    #[inline(never)]
+    #[inline]
     fn permute(self, state: &mut [u64; 25], rounds: usize) {
-        self.enter(
-            #[inline(always)]
-            || keccak::permute(state, rounds),
-        );
+        // Not through `enter`, so that a profile can tell Keccak from the other kernels.
+        #[target_feature(enable = "avx2,bmi1,bmi2")]
+        #[inline(never)]
+        fn permute_one(state: &mut [u64; 25], rounds: usize) {
+            keccak::permute(state, rounds);
+        }
+        // SAFETY: `self` comes from `detect`, which found these features.
+        unsafe { permute_one(state, rounds) }
     }
 
     #[inline]
