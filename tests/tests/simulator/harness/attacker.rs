@@ -1,4 +1,4 @@
-//! Someone who sees every packet, sends from any address, and has the gateway's public keys.
+//! Someone who sees the fleet's packets, sends from any address, and has the gateway's public keys.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -26,6 +26,8 @@ impl Attacker {
         if packet.address.ip() == VICTIM {
             self.reflected += packet.bytes.len();
             assert!(self.reflected <= 3 * self.spoofed, "the gateway amplifies");
+            // Whoever can read the victim's traffic can rightly prove its address.
+            return;
         }
         if self.seen.len() == 256 {
             self.seen.pop_front();
