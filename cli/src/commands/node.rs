@@ -156,7 +156,7 @@ impl Node {
         } else {
             input.close();
             let _ = tokio::time::timeout(GRACE, runner.run(&mut input, printer, patience)).await;
-            let left = runner.unacknowledged() + input.len() as u64;
+            let left = runner.unacknowledged(&input);
             ensure!(left == 0, "stopped with {} unacknowledged", count(left, "reading"));
         }
         tracing::info!(

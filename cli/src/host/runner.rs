@@ -78,9 +78,9 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         self.node.stats()
     }
 
-    /// The readings taken from the input that the gateway has not acknowledged.
-    pub fn unacknowledged(&self) -> u64 {
-        self.node.queued() + u64::from(self.held.is_some())
+    /// The readings, queued or still in `input`, that the gateway has not acknowledged.
+    pub fn unacknowledged(&self, input: &Receiver<Sample>) -> u64 {
+        self.node.queued() + u64::from(self.held.is_some()) + input.len() as u64
     }
 
     /// Runs until `input` has ended, all of it is acknowledged and no command is waiting.
@@ -110,7 +110,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
                 let limit = if self.connected { patience.later } else { patience.first_contact };
                 match limit.checked_sub(now - *waiting_since.get_or_insert(now)) {
                     Some(left) => sleep = sleep.min(left),
-                    None => bail!(self.explain_silence(limit)),
+                    None => bail!(self.explain_silence(limit, input)),
                 }
             }
             let has_room = self.held.is_none() && !ended;
@@ -171,7 +171,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         application.progress(self.node.stats());
     }
 
-    fn explain_silence(&self, waited: Duration) -> String {
+    fn explain_silence(&self, waited: Duration, input: &Receiver<Sample>) -> String {
         let cause = match self.failure {
             Some(failure) => format!("{failure}; its log says more"),
             None => "no answer; check that it is running and that it issued this credential, \
@@ -179,10 +179,12 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
                 .to_owned(),
         };
         format!(
-            "gave up on the gateway at {} after {} s with {} unacknowledged: {cause}",
+            "gave up on the gateway at {} after {} s with {} unacknowledged ({} delivered): \
+             {cause}",
             self.network.describe(),
             waited.as_secs_f64(),
-            count(self.unacknowledged(), "reading"),
+            count(self.unacknowledged(input), "reading"),
+            self.stats().acknowledged,
         )
     }
 }

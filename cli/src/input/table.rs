@@ -69,7 +69,7 @@ impl Row {
     /// Some loggers separate their column names by spaces, and their data by tabs.
     fn as_header(&self, width: usize) -> Self {
         let words: Vec<_> = self.cell(0).split_whitespace().map(Box::from).collect();
-        let spaced = self.cells.len() == 1 && words.len() == width;
+        let spaced = self.width() == 1 && words.len() == width;
         Self { cells: if spaced { words } else { self.cells.clone() }, ..*self }
     }
 }
@@ -240,15 +240,17 @@ fn find_separator(text: &str) -> u8 {
 
 /// Tells the header from the titles, export details and group names above it.
 fn find_header(rows: &[Row], expected: &[&str]) -> Option<(usize, Row)> {
-    let (width, _) = usual_width(rows.iter().map(|row| row.cells.len()));
+    let (width, _) = usual_width(rows.iter().map(Row::width));
     let (filled, _) = usual_width(rows.iter().map(Row::filled));
     let candidates = || rows.iter().map(|row| row.as_header(width)).enumerate();
     let is_expected =
         |row: &Row| row.cells.iter().any(|cell| expected.iter().any(|name| same_label(cell, name)));
     let is_data =
         |row: &Row| row.has_figures() && 2 * row.filled() > filled && !row.cell(0).starts_with('#');
-    // Of equal rows the first is the header, and the second holds units.
-    let rank = |(_, row): &(usize, Row)| (row.has_figures(), Reverse(row.filled()));
+    // A title may happen to have a word for each column. Of equal rows, the second holds units.
+    let rank = |(at, row): &(usize, Row)| {
+        (row.has_figures(), Reverse(row.filled()), Reverse(rows[*at].filled()))
+    };
     candidates()
         .filter(|(_, row)| is_expected(row) && (!row.has_figures() || row.filled() >= filled))
         .min_by_key(rank)
@@ -273,6 +275,8 @@ mod tests {
             "id;level\r\n007;1.5\r\n012;2",
             "id\tlevel\r007\t1.5\r012\t2\r",
             "id level\n007\t1.5\n012\t2\n",
+            "Survey\nid level\t\n007\t1.5\t\n012\t2\t\n",
+            "Boiler id\nid,level\n007,1.5\n012,2\n",
             "\"id\", \"level\"\n\"007\", \"1.5\"\n=\"012\" , 2\n",
             "Survey,\n,\nid,level,\n007,1.5,\n\n  \n012,2,\n,,\n",
             "# Exported: 2024-01-31, by hand\nsep=;\nid;level\n007;1.5\n012;2\n",
