@@ -14,6 +14,8 @@ extern crate std;
 
 mod commands;
 mod context;
+#[cfg(feature = "embassy")]
+pub mod embassy;
 pub mod flash;
 mod keys;
 mod link;

@@ -1,10 +1,12 @@
 //! The application's view of a node.
 
+use core::mem::MaybeUninit;
+
 use fyber_proto::hash::Generator;
 use fyber_proto::{Credential, Instant, Reading, Suite};
 
 use crate::context::Context;
-use crate::link::Link;
+use crate::link::{Link, Loaded};
 use crate::saved::SavedBoot;
 use crate::{Dropped, Entropy, Event, Queue, Settings, StartError, Stats, Storage, SubmitError};
 
@@ -54,16 +56,42 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     pub fn new(
         credential: Credential<B>,
         settings: Settings,
-        mut storage: S,
+        storage: S,
         queue: Q,
         entropy: E,
     ) -> Result<Self, StartError> {
+        Self::start(credential, settings, storage, queue, entropy, |node| node)
+    }
+
+    /// [`new`](Self::new), built in `place`, such as a `StaticCell`'s. Moving a node there would
+    /// take more stack than a handshake does.
+    pub fn new_in(
+        place: &mut MaybeUninit<Self>,
+        credential: Credential<B>,
+        settings: Settings,
+        storage: S,
+        queue: Q,
+        entropy: E,
+    ) -> Result<&mut Self, StartError> {
+        Self::start(credential, settings, storage, queue, entropy, |node| place.write(node))
+    }
+
+    #[inline(never)]
+    fn start<T>(
+        credential: Credential<B>,
+        settings: Settings,
+        mut storage: S,
+        queue: Q,
+        entropy: E,
+        keep: impl FnOnce(Self) -> T,
+    ) -> Result<T, StartError> {
         settings.check().map_err(StartError::Settings)?;
         // Stored before the first draw, so that no two boots draw alike from a stuck generator.
         let boot = SavedBoot::count(&mut storage, &queue)?;
         let generator = Generator::new(&credential.seed(), &boot.count.to_le_bytes());
         let mut parts = Parts { credential, storage, queue, entropy, generator };
-        Ok(Self { link: Link::new(&mut parts.at(Instant::default()), settings, boot)?, parts })
+        let loaded = Loaded::new(&mut parts.at(Instant::default()), &settings, boot)?;
+        Ok(keep(Self { link: Link::new(settings, boot, loaded), parts }))
     }
 
     /// Queues a reading. One that is accepted is sent until the gateway has stored it.
@@ -149,6 +177,11 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     pub fn gateway_time(&self, now: Instant) -> Option<u64> {
         let (seconds, heard) = self.link.clock?;
         Some(seconds.saturating_add(now.millis_since(heard) / 1000))
+    }
+
+    #[cfg(feature = "embassy")]
+    pub(crate) fn set_gateways(&mut self, count: u8) {
+        self.link.set_gateways(count);
     }
 
     /// Shuts down, erasing the session's keys.

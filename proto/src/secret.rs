@@ -29,6 +29,8 @@ impl Secret {
 }
 
 impl Drop for Secret {
+    // Inlined at each of its many uses, it would cost a firmware a kilobyte.
+    #[inline(never)]
     fn drop(&mut self) {
         self.0.zeroize();
     }

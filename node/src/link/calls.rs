@@ -82,6 +82,7 @@ impl Link {
         self.start_call(cx.now, Purpose::Reading { defines }, length)
     }
 
+    #[inline(never)]
     pub(super) fn start_poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let maintenance = self.in_maintenance();
         let commands = !maintenance && !self.commands.is_busy();
@@ -96,6 +97,7 @@ impl Link {
         self.start_call(cx.now, Purpose::Poll { asked, reported: report.is_some() }, length)
     }
 
+    #[inline(never)]
     pub(super) fn start_describe(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let mut out = Writer::new(&mut self.buffer);
         let (firmware, interval_seconds) =
@@ -105,6 +107,7 @@ impl Link {
         self.start_call(cx.now, Purpose::Describe, length)
     }
 
+    #[inline(never)]
     pub(super) fn start_rekey(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let session = self.session.as_ref().ok_or(Failure::Protocol)?;
         let mut out = Writer::new(&mut self.buffer);
@@ -135,6 +138,7 @@ impl Link {
         self.start_call(cx.now, Purpose::NodeKey, length)
     }
 
+    #[inline(never)]
     pub(super) fn transmit_call(
         &mut self,
         cx: &mut Context<'_>,

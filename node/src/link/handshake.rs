@@ -169,6 +169,7 @@ impl Link {
             .find(|&suite| offered.contains(suite))
     }
 
+    #[inline(never)]
     pub(super) fn transmit_handshake(
         &mut self,
         cx: &mut Context<'_>,
@@ -254,6 +255,7 @@ impl Link {
         Ok(())
     }
 
+    #[inline(never)]
     fn handle_resumed(
         &mut self,
         cx: &mut Context<'_>,

@@ -1,6 +1,7 @@
 //! The state machine: what the node is doing, what it does next, and what it does on failure.
 //!
-//! It does one thing at a time, under one timer.
+//! It does one thing at a time, under one timer. Functions with large locals are not inlined where
+//! those would stay on the stack beneath the KEM.
 
 mod calls;
 mod handshake;
@@ -99,24 +100,45 @@ pub(crate) struct Link {
     buffer: [u8; BUFFER_SIZE],
 }
 
-impl Link {
+/// What a link starts from, and can fail to get.
+pub(crate) struct Loaded {
+    description_digest: [u8; 4],
+    boot: Boot,
+    ticket: Option<SavedTicket>,
+    commands: Commands,
+}
+
+impl Loaded {
     pub(crate) fn new(
         cx: &mut Context<'_>,
-        settings: Settings,
+        settings: &Settings,
         boot: SavedBoot,
     ) -> Result<Self, StartError> {
         keys::offered(cx, settings.supported())?.iter().next().ok_or(StartError::NoSuite)?;
         Ok(Self {
-            settings,
             description_digest: settings.description_digest(),
             boot: Boot { count: boot.count, draw: cx.random() },
+            ticket: cx.load(ItemKey::TICKET)?,
+            commands: Commands::load(cx)?,
+        })
+    }
+}
+
+impl Link {
+    /// Cannot fail and is inlined, so that the link is built in place and not on the stack.
+    #[inline(always)]
+    pub(crate) fn new(settings: Settings, boot: SavedBoot, loaded: Loaded) -> Self {
+        Self {
+            settings,
+            description_digest: loaded.description_digest,
+            boot: loaded.boot,
             activity: Activity::Idle,
             timer: None,
             paced: None,
             need: Need::Resume,
             intent: None,
             session: None,
-            ticket: cx.load(ItemKey::TICKET)?,
+            ticket: loaded.ticket,
             status: UNKNOWN_STATUS,
             gateway: 0,
             path: Path::new(&settings),
@@ -129,11 +151,11 @@ impl Link {
             keys_rest_until: Instant::default(),
             clock: None,
             outbox: Outbox::new(boot),
-            commands: Commands::load(cx)?,
+            commands: loaded.commands,
             events: heapless::Deque::new(),
             stats: Stats::default(),
             buffer: [0; BUFFER_SIZE],
-        })
+        }
     }
 
     pub(crate) fn handle_datagram(
@@ -211,6 +233,12 @@ impl Link {
 
     pub(crate) fn suite(&self) -> Option<Suite> {
         self.session.as_ref().map(|session| session.suite)
+    }
+
+    #[cfg(feature = "embassy")]
+    pub(crate) fn set_gateways(&mut self, count: u8) {
+        self.settings.gateways = count;
+        self.gateway %= count;
     }
 
     pub(crate) fn check_in(&mut self) {

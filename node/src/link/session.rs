@@ -181,6 +181,7 @@ impl Link {
         self.silent_candidates = self.silent_candidates.intersection(others);
     }
 
+    #[inline(never)]
     pub(super) fn transmit_readings(
         &mut self,
         cx: &mut Context<'_>,
@@ -264,6 +265,7 @@ impl Link {
         if never_worked || self.in_maintenance() { self.fail(cx, failure) } else { self.stop() }
     }
 
+    #[inline(never)]
     pub(super) fn handle_record(
         &mut self,
         cx: &mut Context<'_>,

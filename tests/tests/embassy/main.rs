@@ -1,0 +1,163 @@
+//! The Embassy runner and its handle, over `embassy-net` and against a real gateway.
+
+mod site;
+
+use std::net::Ipv4Addr;
+
+use embassy_time::{Instant, Timer};
+use fyber_gateway::CommandState;
+use fyber_node::embassy::{AddressError, Link, NetworkError, Runner};
+use fyber_node::{Event, Failure, Reading, SubmitError};
+
+use crate::site::{HOST, run};
+
+/// On the node's network, but nothing answers ARP for it.
+const VACANT: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 9);
+
+async fn deliver(link: Link<'_>) {
+    link.send(&Reading::new("level", 1)).await.unwrap();
+    link.flush().await;
+}
+
+async fn await_failure(link: Link<'_>) {
+    while link.event().await != Event::Failed(Failure::NoAnswer) {}
+}
+
+#[test]
+fn a_name_is_looked_up_once_and_a_handshake_needs_no_second_try() {
+    run(&["gateway.test"], async |link, _, site| {
+        for _ in 0..5 {
+            deliver(link).await;
+            assert!(Instant::now().as_millis() % 100_000 < 100, "a timer had to run out");
+            Timer::after_secs(100).await;
+        }
+        assert_eq!((site.stored(), site.lookups.get(), link.stats().fulls), (5, 1, 1));
+    });
+}
+
+#[test]
+fn a_silent_name_is_looked_up_again() {
+    run(&["gateway.test"], async |link, _, site| {
+        site.dns.set(Some(VACANT));
+        await_failure(link).await;
+        assert_eq!(link.network_error(), Some(NetworkError::Unreachable));
+        site.dns.set(Some(HOST));
+        deliver(link).await;
+        assert_eq!((site.stored(), link.network_error()), (1, None));
+    });
+}
+
+#[test]
+fn a_name_that_does_not_resolve_is_reported_and_tried_again() {
+    run(&["gateway.test"], async |link, _, site| {
+        site.dns.set(None);
+        await_failure(link).await;
+        assert_eq!(link.network_error(), Some(NetworkError::Unresolved));
+        site.dns.set(Some(HOST));
+        deliver(link).await;
+    });
+}
+
+#[test]
+fn bad_addresses_do_not_hold_up_a_good_one() {
+    // Without an answer to ARP, from DNS, or from the port; and without a route.
+    for bad in ["192.0.2.9", "gateway.test", "192.0.2.1:9", "198.51.100.1"] {
+        run(&[bad, "192.0.2.1"], async |link, _, site| {
+            site.dns.set(None);
+            deliver(link).await;
+            assert_eq!(site.stored(), 1);
+            assert!(Instant::now().as_secs() < 20, "{bad}: {}", Instant::now());
+        });
+    }
+}
+
+#[test]
+fn a_network_that_takes_nothing_lets_the_node_sleep_and_recover() {
+    for error in [NetworkError::Down, NetworkError::Unreachable] {
+        run(&["192.0.2.1"], async |link, _, site| {
+            site.link_is_up.set(error != NetworkError::Down);
+            site.jammed.set(true);
+            link.try_send(&Reading::new("level", 1)).unwrap();
+            let deadline = link.idle().await.expect("another try");
+            assert!(deadline > Instant::now());
+            assert_eq!((link.network_error(), link.queued()), (Some(error), 1));
+            site.mend();
+            link.flush().await;
+            assert_eq!(site.stored(), 1);
+        });
+    }
+}
+
+#[test]
+fn a_full_queue_refuses_or_waits() {
+    run(&["192.0.2.1"], async |link, _, site| {
+        let reading = Reading::new("level", 1);
+        while link.try_send(&reading).is_ok() {}
+        assert_eq!(link.try_send(&reading), Err(SubmitError::QueueFull));
+        assert!(matches!(link.send(&Reading::new("", 1)).await, Err(SubmitError::Invalid(_))));
+        let held = link.queued() as usize;
+        for _ in 0..100 {
+            link.send(&reading).await.unwrap();
+        }
+        link.flush().await;
+        assert_eq!(site.stored(), held + 100);
+    });
+}
+
+#[test]
+fn commands_arrive_in_turn_and_their_results_go_back() {
+    run(&["192.0.2.1"], async |link, _, site| {
+        link.flush().await;
+        let payloads: [&[u8]; 3] = [&[b'x'; fyber_node::MAX_COMMAND], b"fail", b"drop"];
+        for payload in payloads {
+            let expiry = fyber_gateway::DEFAULT_COMMAND_EXPIRY;
+            site.gateway.borrow_mut().send_command("node", payload, expiry).unwrap();
+        }
+        link.check_in();
+        for (payload, result) in payloads.into_iter().zip([Some(Ok("yes")), Some(Err("no")), None])
+        {
+            let command = link.command().await;
+            assert_eq!(*command, *payload);
+            Timer::after_secs(5).await;
+            if let Some(result) = result {
+                command.finish(result.map(str::as_bytes).map_err(str::as_bytes));
+            }
+        }
+        link.flush().await;
+        let commands = site.gateway.borrow().commands(None).unwrap();
+        let outcomes = commands.iter().map(|info| (info.state, info.result.as_deref().unwrap()));
+        assert!(outcomes.eq([
+            (CommandState::Done, &b"yes"[..]),
+            (CommandState::Failed, b"no"),
+            (CommandState::Failed, b"the firmware gave no result"),
+        ]));
+    });
+}
+
+#[test]
+fn a_link_at_rest_is_never_woken() {
+    run(&["192.0.2.1"], async |link, _, site| {
+        assert!(!link.may_sleep());
+        deliver(link).await;
+        assert_eq!(link.idle().await, None);
+        Timer::after_secs(1).await;
+        let polls = site.polls.get();
+        Timer::after_secs(1000).await;
+        assert_eq!(site.polls.get(), polls);
+        link.try_send(&Reading::new("level", 1)).unwrap();
+        assert!(!link.may_sleep());
+    });
+}
+
+#[test]
+fn addresses_are_read_as_people_write_them() {
+    run(&[" 192.0.2.1:7576\r\n"], async |link, stack, _| {
+        deliver(link).await;
+        let error = |addresses: &[&'static str]| Runner::new(link, stack, addresses.to_vec()).err();
+        assert_eq!(error(&["gw-1.example.com:99", "[2001:db8::1]:99", "[::1]", "a"]), None);
+        assert_eq!([error(&[]), error(&["a"; 5])], [Some(AddressError::Count); 2]);
+        for bad in ["", ":1", "a:", "a:0", "a:65536", "::1", "[::1", "[::1]9", "udp://a", "1.2.3"] {
+            assert_eq!(error(&["a", bad]), Some(AddressError::Malformed(1)), "{bad}");
+        }
+    });
+}

@@ -1,0 +1,231 @@
+//! A node's `embassy-net` stack, wired to a second one that serves DNS and a real gateway, on a
+//! virtual clock. Futures are polled only when woken, so a lost wake-up or a spin fails the test.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::pending;
+use std::net::Ipv4Addr;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Wake, Waker};
+
+use embassy_net::driver::{Capabilities, Driver, HardwareAddress, LinkState, RxToken, TxToken};
+use embassy_net::udp::{PacketMetadata, UdpSocket};
+use embassy_net::{Ipv4Cidr, Stack, StackResources, StaticConfigV4};
+use embassy_time::{Duration, Instant, MockDriver};
+use fyber_gateway::core::{Core, Now, Path};
+use fyber_gateway::{Config, Gateway, NewDevice, ReadingQuery};
+use fyber_node::embassy::{Link, Runner, State};
+use fyber_node::flash::FlashStorage;
+use fyber_node::flash::testing::{RamFlash, Tear};
+use fyber_node::{Node, RamQueue, Settings};
+use fyber_proto::Secret;
+
+pub(crate) const HOST: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+const NODE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+const STEP: Duration = Duration::from_millis(10);
+
+/// What a test can see and change.
+pub(crate) struct Site {
+    pub(crate) gateway: RefCell<Gateway>,
+    /// The answer to every DNS query. Without one, the server is silent.
+    pub(crate) dns: Cell<Option<Ipv4Addr>>,
+    pub(crate) lookups: Cell<u32>,
+    pub(crate) link_is_up: Cell<bool>,
+    /// The node's driver takes no frames.
+    pub(crate) jammed: Cell<bool>,
+    /// Polls of the node's runner.
+    pub(crate) polls: Cell<u32>,
+    /// The frames on their way to the node, and to the host.
+    frames: [RefCell<VecDeque<Vec<u8>>>; 2],
+    stacks: [RefCell<Waker>; 2],
+}
+
+impl Site {
+    pub(crate) fn stored(&self) -> usize {
+        self.gateway.borrow().readings(&ReadingQuery::default()).unwrap().readings.len()
+    }
+
+    pub(crate) fn mend(&self) {
+        self.link_is_up.set(true);
+        self.jammed.set(false);
+        self.stacks[0].borrow().wake_by_ref();
+    }
+}
+
+/// One end of the cable: 0 is the node's.
+#[derive(Clone)]
+struct Port(Rc<Site>, usize);
+
+impl Driver for Port {
+    type RxToken<'a> = Self;
+    type TxToken<'a> = Self;
+
+    fn receive(&mut self, context: &mut Context<'_>) -> Option<(Self, Self)> {
+        self.0.stacks[self.1].replace(context.waker().clone());
+        let has_frame = !self.0.frames[self.1].borrow().is_empty();
+        has_frame.then(|| (self.clone(), self.clone()))
+    }
+
+    fn transmit(&mut self, _: &mut Context<'_>) -> Option<Self> {
+        (self.1 == 1 || !self.0.jammed.get()).then(|| self.clone())
+    }
+
+    fn link_state(&mut self, _: &mut Context<'_>) -> LinkState {
+        if self.0.link_is_up.get() { LinkState::Up } else { LinkState::Down }
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.max_transmission_unit = 1514;
+        capabilities
+    }
+
+    fn hardware_address(&self) -> HardwareAddress {
+        HardwareAddress::Ethernet([2, 0, 0, 0, 0, self.1 as u8])
+    }
+}
+
+impl RxToken for Port {
+    fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, handle: F) -> R {
+        let mut frame = self.0.frames[self.1].borrow_mut().pop_front().unwrap();
+        handle(&mut frame)
+    }
+}
+
+impl TxToken for Port {
+    fn consume<R, F: FnOnce(&mut [u8]) -> R>(self, length: usize, fill: F) -> R {
+        let mut frame = vec![0; length];
+        let result = fill(&mut frame);
+        self.0.frames[1 - self.1].borrow_mut().push_back(frame);
+        self.0.stacks[1 - self.1].borrow().wake_by_ref();
+        result
+    }
+}
+
+/// Answers each datagram on `port` with what `answer` makes of it.
+async fn serve(stack: Stack<'_>, port: u16, mut answer: impl FnMut(&mut [u8]) -> Vec<Vec<u8>>) {
+    let (mut received, mut sent) = ([PacketMetadata::EMPTY; 16], [PacketMetadata::EMPTY; 16]);
+    let (mut inbox, mut outbox, mut datagram) = ([0; 8192], [0; 8192], [0; 1500]);
+    let mut socket = UdpSocket::new(stack, &mut received, &mut inbox, &mut sent, &mut outbox);
+    socket.bind(port).unwrap();
+    loop {
+        let (length, source) = socket.recv_from(&mut datagram).await.unwrap();
+        for reply in answer(&mut datagram[..length]) {
+            socket.send_to(&reply, source).await.unwrap();
+        }
+    }
+}
+
+fn answer_dns(site: &Site, query: &[u8]) -> Option<Vec<u8>> {
+    site.lookups.set(site.lookups.get() + 1);
+    let mut reply = query.to_vec();
+    // A response with one answer: the name in the question, type A, class IN, for a minute.
+    (reply[2], reply[7]) = (0x81, 1);
+    reply.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4]);
+    reply.extend(site.dns.get()?.octets());
+    Some(reply)
+}
+
+fn answer_node(site: &Site, core: &mut Core, datagram: &mut [u8]) -> Vec<Vec<u8>> {
+    let millis = Instant::now().as_millis();
+    let unix_millis = millis as i64;
+    let now = Now { monotonic: fyber_proto::Instant::from_millis(millis), unix_millis };
+    let mut gateway = site.gateway.borrow_mut();
+    for change in gateway.store().changes().unwrap() {
+        core.handle_change(now, change);
+    }
+    core.handle_timeout(now);
+    core.handle_datagram(now, Path { remote: (NODE, 1).into(), local: None, socket: 0 }, datagram);
+    loop {
+        if let Some(computation) = core.poll_computation() {
+            core.handle_computed(now, computation.run());
+        } else if let Some(job) = core.poll_job() {
+            core.handle_report(now, gateway.store().execute(&[job]).remove(0));
+        } else {
+            return std::iter::from_fn(|| Some(core.poll_transmit()?.datagram)).collect();
+        }
+    }
+}
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Runs `application` to its end, which must come within an hour, beside a runner for `addresses`.
+pub(crate) fn run(
+    addresses: &[&str],
+    application: impl for<'d> AsyncFnOnce(Link<'d>, Stack<'d>, &Site),
+) {
+    static CLOCK: Mutex<()> = Mutex::new(());
+    let _clock = CLOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    MockDriver::get().reset();
+
+    let mut gateway = Gateway::in_memory(Config::default(), &Secret::new(&[1; 32])).unwrap();
+    let credential = gateway.enrol(&[NewDevice::new("node")]).unwrap().remove(0);
+    let mut core = Core::new(gateway.policy().unwrap(), Secret::new(&[2; 32]));
+    let site = Rc::new(Site {
+        gateway: gateway.into(),
+        dns: Some(HOST).into(),
+        lookups: 0.into(),
+        link_is_up: true.into(),
+        jammed: false.into(),
+        polls: 0.into(),
+        frames: Default::default(),
+        stacks: [(); 2].map(|()| Waker::noop().clone().into()),
+    });
+
+    let mut resources = [(); 2].map(|()| StackResources::<3>::new());
+    let mut ends = resources.iter_mut().zip([NODE, HOST]).enumerate().map(|(end, (room, own))| {
+        let (address, dns_servers) = (Ipv4Cidr::new(own, 24), [HOST].into_iter().collect());
+        let config = StaticConfigV4 { address, gateway: None, dns_servers };
+        embassy_net::new(Port(site.clone(), end), embassy_net::Config::ipv4_static(config), room, 1)
+    });
+    let [(stack, mut node_net), (host, mut host_net)] = [(); 2].map(|()| ends.next().unwrap());
+
+    let storage = FlashStorage::open(<RamFlash>::new(8, Tear::Garbled), 0..8 * 4096).unwrap();
+    let entropy = |bytes: &mut [u8]| bytes.fill(7);
+    let node = Node::new(credential, Settings::default(), storage, RamQueue::<400>::new(), entropy);
+    let mut node = node.unwrap();
+    let state = State::new(&mut node);
+    let mut runner = Runner::new(state.link(), stack, addresses.iter().copied()).unwrap();
+
+    let done = Cell::new(false);
+    let tasks: [Pin<&mut dyn Future<Output = ()>>; _] = [
+        pin!(async {
+            application(state.link(), stack, &site).await;
+            done.set(true);
+            pending().await
+        }),
+        pin!(async { runner.run().await }),
+        pin!(async { node_net.run().await }),
+        pin!(async { host_net.run().await }),
+        pin!(serve(host, 53, |query| answer_dns(&site, query).into_iter().collect())),
+        pin!(serve(host, 7576, |datagram| answer_node(&site, &mut core, datagram))),
+    ];
+    let mut tasks = tasks.map(|task| (task, Arc::new(Woken(true.into()))));
+
+    let mut rounds = 0;
+    while !done.get() {
+        let mut busy = false;
+        for (index, (task, woken)) in tasks.iter_mut().enumerate() {
+            if woken.0.swap(false, Relaxed) {
+                let _ = task.as_mut().poll(&mut Context::from_waker(&woken.clone().into()));
+                site.polls.set(site.polls.get() + u32::from(index == 1));
+                busy = true;
+            }
+        }
+        rounds = if busy { rounds + 1 } else { 0 };
+        assert!(rounds < 10_000, "the tasks spin");
+        assert!(Instant::now().as_secs() < 3600, "the application is stuck");
+        if !busy {
+            MockDriver::get().advance(STEP);
+        }
+    }
+}
