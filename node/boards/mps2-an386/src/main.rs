@@ -1,0 +1,98 @@
+//! The thermometer on QEMU's mps2-an386, a Cortex-M4. For tests and measurements only: its flash,
+//! randomness and temperature are [stand-ins](stand_in) that need the emulator's host.
+
+#![no_std]
+#![no_main]
+
+mod clock;
+mod ethernet;
+mod meter;
+mod register;
+mod stand_in;
+
+use core::fmt::{self, Write};
+use core::ops::Range;
+
+use embassy_executor::Spawner;
+use embassy_time::Duration;
+use fyber_node::Entropy;
+use static_cell::StaticCell;
+
+use crate::ethernet::Lan9118;
+use crate::register::{LEDS, UART_CONTROL, UART_DATA, UART_STATE, WATCHDOG_CLEAR};
+use crate::register::{WATCHDOG_CONTROL, WATCHDOG_LOAD};
+use crate::stand_in::{HostFlash, HostRandom};
+
+const CLOCK_HZ: u32 = 25_000_000;
+const STATE: Range<u32> = 0..0xa000;
+const QUEUE: Range<u32> = 0xa000..stand_in::FLASH_SIZE;
+
+struct Board;
+
+impl app::Board for Board {
+    const GATEWAYS: &str = match option_env!("FYBER_GATEWAY") {
+        Some(gateways) => gateways,
+        None => "10.0.2.2",
+    };
+    const INTERVAL: Duration = Duration::from_secs(1);
+
+    async fn temperature(&mut self) -> f32 {
+        stand_in::temperature()
+    }
+
+    fn set_led(&mut self, on: bool) {
+        LEDS.write(on.into());
+        self.log(format_args!("LED {}", if LEDS.read() & 1 == 1 { "on" } else { "off" }));
+    }
+
+    fn feed_watchdog(&mut self) {
+        WATCHDOG_CLEAR.write(1);
+    }
+
+    fn log(&mut self, line: fmt::Arguments<'_>) {
+        meter::report(|figures| _ = writeln!(Uart, "{line} [{figures}]"));
+    }
+}
+
+struct Uart;
+
+impl Write for Uart {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for byte in text.bytes() {
+            while UART_STATE.read() & 1 != 0 {}
+            UART_DATA.write(byte.into());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(debug_assertions)]
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
+    let _ = writeln!(Uart, "{info}");
+    semihosting::process::exit(1)
+}
+
+#[embassy_executor::task]
+async fn net_task(mut runner: embassy_net::Runner<'static, Lan9118>) -> ! {
+    runner.run().await
+}
+
+#[embassy_executor::main]
+async fn main(spawner: Spawner) -> ! {
+    meter::start();
+    UART_CONTROL.write(1);
+    // It interrupts once, and resets when it runs out a second time.
+    WATCHDOG_LOAD.write(CLOCK_HZ * app::WATCHDOG_TIMEOUT.as_secs() as u32);
+    WATCHDOG_CONTROL.write(0b11);
+
+    let mut seed = [0; 8];
+    HostRandom.fill(&mut seed);
+    let (stack, runner) = app::start_network(Lan9118::new(), u64::from_le_bytes(seed));
+    spawner.spawn(net_task(runner).unwrap());
+
+    static NODE: app::NodeCell<HostFlash, HostFlash, HostRandom> = StaticCell::new();
+    let (state, queue) = ((HostFlash::open(), STATE), (HostFlash::open(), QUEUE));
+    let link = app::start_node::<Board, _, _, _>(&NODE, state, queue, HostRandom);
+    app::run(&mut Board, spawner, stack, link).await
+}
