@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -119,6 +119,13 @@ test("a plot follows new readings, and leaves the form alone", () =>
     assert.equal(await page.locator("input:focus").inputValue(), "half typed");
     await plot.locator(".canvas").hover({ position: { x: 1, y: 50 } });
     await plot.getByText("20.5 °C ·").waitFor();
+
+    report('{"name": "temperature", "value": 3, "unit": "Cel", "time": "2020-01-01T00:00:00Z"}');
+    await page.getByRole("button", { name: "All" }).click();
+    await plot.getByText("2020").first().waitFor();
+    await page.getByRole("button", { name: "Hour" }).click();
+    await plot.getByText("2020").first().waitFor({ state: "detached" });
+    assert.equal(await corners(), 4);
   }));
 
 test("a command needs the token, and can be cancelled or run", async () => {
@@ -183,6 +190,24 @@ test("another site can neither read, send nor frame", async (context) => {
   assert.equal(page.frames()[1]?.url(), "chrome-error://chromewebdata/");
   assert.equal(commands(), before);
   await page.close();
+});
+
+test("where reading needs a token, the browser's password opens the page", async () => {
+  const other = join(folder, "other");
+  mkdirSync(other);
+  fyber(other, ["init"]);
+  writeFileSync(join(other, "gateway/fyber.toml"), "[http]\nrequire_token = true");
+  const { url, stop } = await serve(other);
+  const password = readFileSync(join(other, "gateway/http-read.token"), "utf8").trim();
+  const page = await browser.newPage({ httpCredentials: { username: "me", password } });
+  try {
+    assert.equal((await fetch(url)).status, 401);
+    await page.goto(url);
+    await page.getByText("No devices yet").waitFor({ timeout: PATIENCE_MS });
+  } finally {
+    await page.close();
+    await stop();
+  }
 });
 
 test("an unknown device and a stopped gateway are reported", () =>

@@ -27,7 +27,7 @@ const QUIET_PERIOD_MS = 60_000;
 export function deviceView(name, refresh) {
   const path = `devices/${encodeURIComponent(name)}`;
   const spans = new Map(Object.entries(RANGES));
-  /** @type {?string} The user's choice. Until then, a day if that has anything to show. */
+  /** @type {?string} */
   let range = null;
   let fetched = { readings: -1, at: 0 };
 
@@ -55,25 +55,20 @@ export function deviceView(name, refresh) {
     refresh();
   });
 
-  /** @type {(range: string, signal: AbortSignal) => Promise<SeriesList>} */
-  const getSeries = (range, signal) => {
-    const since = new Date(Math.max(0, now() - (spans.get(range) ?? Infinity))).toISOString();
-    return get(`${path}/series`, signal, { since });
-  };
-
-  /** @param {AbortSignal} signal */
-  async function updateReadings(signal) {
-    let shown = range ?? "Day";
-    let list = await getSeries(shown, signal);
-    if (range === null && list.series.length === 0) {
-      shown = ALL;
-      list = await getSeries(shown, signal);
-    }
-    plots.show(list);
+  /**
+   * @param {string} shown
+   * @param {AbortSignal} signal
+   */
+  async function showRange(shown, signal) {
     /** @param {string} label */
     const button = (label) =>
       el("button", { value: label, "aria-pressed": `${label === shown}` }, label);
+    // First, so that a range that takes too long can be exchanged for a shorter one.
     patch(ranges, ...[...spans.keys(), ALL].map(button));
+    const since = new Date(Math.max(0, now() - (spans.get(shown) ?? Infinity))).toISOString();
+    /** @type {SeriesList} */
+    const list = await get(`${path}/series`, signal, { since });
+    plots.show(list);
   }
 
   return {
@@ -94,12 +89,22 @@ export function deviceView(name, refresh) {
       patch(history, historyTable(device.history));
       commands.show(sent.commands, device.revoked);
       if (device.readings !== fetched.readings || Date.now() - fetched.at > QUIET_PERIOD_MS) {
-        await updateReadings(signal);
+        range ??= firstRange(last.readings[0]);
+        await showRange(range, signal);
         fetched = { readings: device.readings, at: Date.now() };
       }
       plots.redraw();
     },
   };
+}
+
+/**
+ * A day, unless that would show nothing of a device that has readings.
+ * @param {Reading} [newest]
+ */
+function firstRange(newest) {
+  const age = newest ? now() - Date.parse(newest.time ?? newest.received) : 0;
+  return age < RANGES.Day ? "Day" : ALL;
 }
 
 /** @param {DeviceDetails} device */
