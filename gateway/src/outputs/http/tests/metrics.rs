@@ -89,7 +89,9 @@ fn promtool_accepts_the_metrics_and_the_dashboards_queries() {
         fs::write(&path, text).unwrap();
         let mut command = Command::new("promtool");
         command.args(["check", kind]).args((kind == "rules").then_some(&path));
-        command.stdin(File::open(&path).unwrap()).status().expect("promtool").success()
+        let output = command.stdin(File::open(&path).unwrap()).output().expect("promtool");
+        eprint!("{}", String::from_utf8_lossy(&output.stderr));
+        output.status.success()
     };
     let metrics = scrape(&site);
     assert!(accepts("metrics", &metrics));
