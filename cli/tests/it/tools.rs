@@ -3,15 +3,27 @@ use std::process::Stdio;
 
 use crate::site::Site;
 
+/// The estimator's tests derive each of these figures.
+#[test]
+fn params_prints_what_the_kem_declares() {
+    let declared = fyber_kem::SETS.iter().map(|set| {
+        serde_json::json!({
+            "name": set.name,
+            "public_key": set.public_key,
+            "ciphertext": set.ciphertext,
+            "failure_log2": set.failure_log2,
+            "security_bits": set.security_bits,
+            "quantum_bits": set.quantum_bits,
+        })
+    });
+    assert_eq!(Site::empty().list("params"), declared.collect::<Vec<_>>());
+}
+
 #[test]
 fn vectors_have_the_sizes_that_params_states() {
     let site = Site::empty();
     let sets = site.list("params");
     assert_eq!(sets.len(), 5);
-    assert_eq!(
-        [&sets[0]["public_key"], &sets[0]["ciphertext"], &sets[0]["security_bits"]],
-        [871, 816, 130]
-    );
     for set in sets {
         let vectors =
             site.list(&format!("vectors --set {} --count 2", set["name"].as_str().unwrap()));
