@@ -1,19 +1,27 @@
-# Reads the assembly of a build, and fails if it holds a division instruction (div, idiv, sdiv,
-# udiv, fdiv, vdivps, ...) or names a helper that divides (__udivti3, __aeabi_uldivmod, ...).
+# Reads public-divisions.txt, then the assembly of a build. Fails on any other division instruction
+# (div, idiv, sdiv, udiv, vdivps, ...) or use of a helper that divides (__aeabi_uldivmod, ...).
 
-/^[A-Za-z_"][^ \t]*:/ { routine = $1 }
+# A mangled name has each part's length before it, and ends with a hash.
+NR == FNR { if ($1 == build) public[length($2) $2 "17h"] = 1; next }
+
+/^[A-Za-z_"][^ \t]*:/ {
+  routine = $1
+  allowed = 0
+  for (name in public) if (routine ~ /fyber_kem/ && index(routine, name)) allowed = 1
+}
 
 /^\t[a-z]/ {
   instructions++
   if (routine ~ /fyber_kem/) ours++
   if ($1 ~ /div/ || $0 ~ /[^A-Za-z0-9_]__[a-z_]*(div|mod)[a-z0-9]*([^A-Za-z0-9_]|$)/) {
+    if (allowed-- > 0) { listed++; next }
     print build " divides in " routine $0
-    divisions++
+    unlisted++
   }
 }
 
 END {
   if (ours < 1000) print build ": the KEM is not in this assembly"
-  if (ours < 1000 || divisions) exit 1
-  print build ": no division in " instructions " instructions"
+  if (ours < 1000 || unlisted) exit 1
+  print build ": " instructions " instructions, " (listed ? listed " public divisions" : "no division")
 }
