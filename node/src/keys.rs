@@ -23,6 +23,7 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KeysUsed {
     pub(crate) gateway: Place,
+    pub(crate) gateway_id: KeyId,
     pub(crate) generation: u8,
 }
 
@@ -30,6 +31,8 @@ pub(crate) struct KeysUsed {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SuiteKeys {
     gateway: Place,
+    /// For a stored gateway key: its rank among all suites' by when it became current, and its id.
+    adopted: Option<(u16, KeyId)>,
     gateway_candidate: Option<Place>,
     /// Generations and their seeds, newest first. Superseded ones stay for a gateway that has been
     /// restored from a backup; they are no use to a thief, since the registry forgets them.
@@ -48,6 +51,31 @@ pub(crate) fn offered(cx: &mut Context<'_>, supported: SuiteSet) -> Result<Suite
         }
     }
     Ok(offered)
+}
+
+/// The rank and id of the gateway key that was adopted last, for any suite.
+fn last_adopted(cx: &mut Context<'_>) -> Result<Option<(u16, KeyId)>, StorageError> {
+    SuiteSet::LINKED
+        .iter()
+        .try_fold(None, |last, suite| Ok(last.max(SuiteKeys::load(cx, suite)?.adopted)))
+}
+
+/// Those of `offered` that are on the gateway's newest key, or all if none is. The gateway stops
+/// updating a suite that has left the device's class, and may since have retired its key.
+pub(crate) fn up_to_date(
+    cx: &mut Context<'_>,
+    offered: SuiteSet,
+) -> Result<SuiteSet, StorageError> {
+    let Some((_, newest)) = last_adopted(cx)? else { return Ok(offered) };
+    let mut current = SuiteSet::EMPTY;
+    for suite in offered.iter() {
+        let enrolled =
+            cx.credential.gateway_keys().find(|key| key.suite == suite).map(|key| key.id);
+        if SuiteKeys::load(cx, suite)?.adopted.map(|(_, id)| id).or(enrolled) == Some(newest) {
+            current = current.with(suite);
+        }
+    }
+    Ok(if current == SuiteSet::EMPTY { offered } else { current })
 }
 
 impl SuiteKeys {
@@ -134,6 +162,10 @@ impl SuiteKeys {
         }
         let is_new = keys.gateway != used.gateway || (keys.newest_is_candidate && unknown == 0);
         let replaced = core::mem::replace(&mut keys.gateway, used.gateway);
+        if replaced != used.gateway {
+            let rank = last_adopted(cx)?.map_or(0, |(rank, _)| rank.saturating_add(1));
+            keys.adopted = Some((rank, used.gateway_id));
+        }
         keys.gateway_candidate = None;
         keys.node.drain(..unknown);
         keys.newest_is_candidate = false;

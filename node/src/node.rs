@@ -144,7 +144,8 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     }
 
     /// A command to run. Each is returned once, also across power cuts, and the next comes only
-    /// after [`finish_command`](Self::finish_command).
+    /// after [`finish_command`](Self::finish_command). Its expiry is judged when it arrives, so ask
+    /// after each datagram.
     pub fn take_command(&mut self) -> Option<&[u8]> {
         self.link.commands.take()
     }

@@ -13,6 +13,7 @@ use crate::{ItemKey, Storage, StorageError};
 
 const VERSION: u8 = 1;
 const SMALL_ITEM: usize = 160;
+const RESTING_BOOTS: u8 = 12;
 
 /// Bytes before an item's content.
 pub(crate) const HEADER_SIZE: usize = 5;
@@ -34,8 +35,8 @@ impl Owner {
         [VERSION, a, b, c, d]
     }
 
-    /// Reads an item and returns its content. A damaged item counts as absent: the node can do
-    /// without any of them, at the cost of a Full.
+    /// Reads an item and returns its content. A damaged item counts as absent, since a node out
+    /// of reach had better go on; `docs/security.md` says what that can cost.
     pub(crate) fn read<'b>(
         self,
         storage: &mut dyn Storage,
@@ -97,6 +98,8 @@ impl Context<'_> {
 pub(crate) struct SavedBoot {
     pub(crate) count: u32,
     pub(crate) numbering: Option<Numbering>,
+    /// Key updates rest for this many more boots, since a node in deep sleep has no clock for it.
+    pub(crate) resting_boots: u8,
 }
 
 /// Gives the entries at the front of the queue their stream and numbers.
@@ -123,9 +126,18 @@ impl SavedBoot {
             let closed = Numbering { end: Some(end), ..numbering };
             (numbering.origin..end).contains(&held.start).then_some(closed)
         });
-        let this = Self { count: last.count.wrapping_add(1), numbering };
+        let this = Self {
+            count: last.count.wrapping_add(1),
+            numbering,
+            resting_boots: last.resting_boots.saturating_sub(1),
+        };
         this.save(storage)?;
         Ok(this)
+    }
+
+    pub(crate) fn rest_keys(&mut self, storage: &mut dyn Storage) -> Result<(), StorageError> {
+        self.resting_boots = RESTING_BOOTS;
+        self.save(storage)
     }
 
     pub(crate) fn save(&self, storage: &mut dyn Storage) -> Result<(), StorageError> {

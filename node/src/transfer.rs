@@ -13,6 +13,8 @@ use crate::path::Path;
 const STALLS_PER_SIZE: u8 = 3;
 const MAX_STALLS: u8 = 40;
 const MAX_ROUNDS: u32 = 2000;
+/// Bytes of pieces in one transfer. Forged reports can feign progress, but not beyond this.
+const MAX_SENT: usize = 16 * MAX_MESSAGE;
 /// A message this short is sent again rather than asked about.
 const SHORT_MESSAGE: usize = 24;
 
@@ -68,6 +70,7 @@ pub(crate) struct Transfer {
     progressed: bool,
     stalls_in_a_row: u8,
     stalls: u8,
+    sent: usize,
 }
 
 impl Transfer {
@@ -83,6 +86,7 @@ impl Transfer {
             progressed: false,
             stalls_in_a_row: 0,
             stalls: 0,
+            sent: 0,
         }
     }
 
@@ -114,7 +118,9 @@ impl Transfer {
         let ask = match (self.next, &mut self.phase) {
             (Next::Pieces, Phase::Sending { length, unsent, .. }) => {
                 let room = room.saturating_sub(Piece::HEADER_SIZE);
-                Ask::Piece(unsent.take_piece(&buffer[..*length], room, round)?)
+                let piece = unsent.take_piece(&buffer[..*length], room, round)?;
+                self.sent += piece.data.len();
+                Ask::Piece(piece)
             }
             (Next::Query, _) => request(&[]),
             (Next::Ranges, Phase::Receiving { reply, .. }) => {
@@ -173,7 +179,8 @@ impl Transfer {
             }
             _ => Next::Ranges,
         };
-        if self.stalls < MAX_STALLS && self.round < MAX_ROUNDS { Ok(()) } else { Err(Stalled) }
+        let goes_on = self.stalls < MAX_STALLS && self.round < MAX_ROUNDS && self.sent < MAX_SENT;
+        goes_on.then_some(()).ok_or(Stalled)
     }
 
     /// Takes in an authentic answer. `progress` counts those that bring something new.

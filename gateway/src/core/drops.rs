@@ -76,6 +76,16 @@ reasons! {
     StoreFailed "store_failed" DEBUG "the store could not do its part; nothing was acknowledged";
 }
 
+impl DropReason {
+    /// Whether it follows a whole Full's KEM work, which limits its rate by itself.
+    pub(super) fn is_verdict(self) -> bool {
+        matches!(
+            self,
+            Self::Revoked | Self::UnknownClass | Self::NoCommonSuite | Self::UnknownNodeKey
+        )
+    }
+}
+
 /// Counts one reason, and lets a few of its lines through each minute.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {

@@ -139,7 +139,7 @@ impl Core {
         };
         let Some(first) = full.first.take() else { return };
         let (hello, from) = (first.hello, caller.peer.path.remote);
-        let (suite, key_id, limits) = (caller.suite, caller.key_id, full.limits);
+        let (suite, key_id) = (caller.suite, caller.key_id);
         let mut refuse = |verdict, out: &mut Output| {
             full.verdict = Some(verdict);
             full.answer(now, caller, Wanted::Status, &self.cookies, out);
@@ -173,7 +173,7 @@ impl Core {
 
         let mut terms = Terms::new(&device, class, suite, key_id, now.unix_millis);
         let welcome = terms.welcome(now, now.unix_millis, self.reserve_connection(serial));
-        let Hello { generation, supported, maintenance, .. } = hello;
+        let Hello { generation, supported, maintenance, limits, .. } = hello;
         if maintenance {
             terms.allow_for_maintenance();
         }

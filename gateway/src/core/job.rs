@@ -54,8 +54,8 @@ pub(crate) enum Query {
     /// Records `result` if that command was sent to this device and has no result of the node's
     /// yet. Then, if `fetch`, finds the next command: the oldest that is sent but unanswered, else
     /// the oldest waiting, which becomes sent. Expired commands are closed on the way (waiting as
-    /// expired, sent as unknown); while the clock is more than a minute before a command's
-    /// creation, it and later ones are held back. Answers [`Answer::Polled`]. Marks the device as
+    /// expired, sent as unknown), and so are those dated over a minute ahead, unless the clock is not
+    /// set, which holds them back. Answers [`Answer::Polled`]. Marks the device as
     /// seen.
     Poll { device: DeviceRow, address: SocketAddr, result: Option<CommandResult>, fetch: bool },
     /// Answers [`Answer::Done`].

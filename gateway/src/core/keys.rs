@@ -87,12 +87,21 @@ pub(crate) fn has_chores(policy: &Policy, device: &Device) -> bool {
 }
 
 /// Whether retiring this gateway key would take a suite from the device that its class wants.
+///
+/// A device that was last seen on an even older key counts too: a restored registry may not know
+/// that it has moved on.
 pub(crate) fn uses_key(policy: &Policy, device: &Device, id: KeyId) -> bool {
     let class = policy.classes.get(&device.class);
     let is_wanted =
         |suite| class.is_none_or(|class| class.provisioned().any(|wanted| wanted == suite));
+    let age = |id| policy.keyring.current().wrapping_sub(id);
+    let may_be_on = |seen: KeyId| {
+        seen == id || (age(id) > 0 && age(seen) > age(id) && policy.keyring.serves(seen))
+    };
     let relies_on = |state: &KeyState| {
-        state.gateway_key == Some(id) && may_support(device, state.suite) && is_wanted(state.suite)
+        state.gateway_key.is_some_and(may_be_on)
+            && may_support(device, state.suite)
+            && is_wanted(state.suite)
     };
     !device.revoked && device.keys.iter().any(relies_on)
 }

@@ -49,12 +49,14 @@ pub struct Now {
 }
 
 impl Now {
-    /// The start of 2020: a clock that reads earlier has not been set.
-    const EARLIEST_REAL_TIME: i64 = 1_577_836_800_000;
-
-    pub(crate) fn calendar_millis(self) -> Option<i64> {
-        Some(self.unix_millis).filter(|&millis| millis >= Self::EARLIEST_REAL_TIME)
+    fn calendar_millis(self) -> Option<i64> {
+        Some(self.unix_millis).filter(|&millis| is_calendar_time(millis))
     }
+}
+
+/// A clock that reads earlier than 2020 has not been set.
+pub(crate) fn is_calendar_time(unix_millis: i64) -> bool {
+    unix_millis >= 1_577_836_800_000
 }
 
 /// The way that a datagram came, and that its answer must go.
@@ -247,7 +249,7 @@ impl Core {
             }
             return Err(DropReason::CookieRequired);
         }
-        if self.out.is_overloaded(limits) || self.out.is_computing_too_much(limits) {
+        if !self.out.has_room_for_strangers(limits) {
             return Err(DropReason::Overloaded);
         }
         Ok(())

@@ -104,6 +104,11 @@ impl Output {
         self.counters.jobs >= limits.jobs
     }
 
+    /// Half of the queue is kept for sessions, so that a flood of first messages cannot fill it.
+    pub(super) fn has_room_for_strangers(&self, limits: &Limits) -> bool {
+        self.counters.jobs < limits.jobs.div_ceil(2) && !self.is_computing_too_much(limits)
+    }
+
     pub(super) fn is_computing_too_much(&self, limits: &Limits) -> bool {
         self.computing >= limits.computations
     }
@@ -128,22 +133,27 @@ impl Output {
         subject: Option<Subject<'_>>,
         detail: fmt::Arguments<'_>,
     ) {
-        let Some(suppressed) = self.tallies[reason as usize].add(now.monotonic) else { return };
+        let line = self.tallies[reason as usize].add(now.monotonic);
+        let is_failure = reason.level() == Level::WARN && reason != DropReason::Overloaded;
+        if let Some(subject) = subject.filter(|_| is_failure)
+            && (line.is_some() || reason.is_verdict())
+        {
+            let query =
+                Query::NoteFailure { device: subject.row, cause: format!("{reason}{detail}") };
+            self.ask(now, Token::Nothing, query);
+        }
+        let Some(suppressed) = line else { return };
         let suppressed = (suppressed > 0).then_some(suppressed);
-        let (cause, device) = (format!("{reason}{detail}"), subject.map(|subject| subject.name));
+        let device = subject.map(|subject| subject.name);
         macro_rules! line {
             ($level:ident) => {
-                tracing::$level!(reason = reason.name(), %from, device, suppressed, "{cause}")
+                tracing::$level!(reason = reason.name(), %from, device, suppressed, "{reason}{detail}")
             };
         }
         match reason.level() {
             Level::WARN => line!(warn),
             Level::INFO => line!(info),
             _ => line!(debug),
-        }
-        let is_failure = reason.level() == Level::WARN && reason != DropReason::Overloaded;
-        if let Some(subject) = subject.filter(|_| is_failure) {
-            self.ask(now, Token::Nothing, Query::NoteFailure { device: subject.row, cause });
         }
     }
 

@@ -6,7 +6,7 @@ use fyber_proto::{MIN_DATAGRAM, handshake};
 
 use super::computation::Reply;
 use super::confirm::{Candidate, Made};
-use super::job::{Answer, Query};
+use super::job::{Answer, KeyState, Query};
 use super::output::Output;
 use super::peer::Cookies;
 use super::pending::{Arrival, Caller, Exchange, Key, Pending, Serial};
@@ -98,7 +98,11 @@ impl Core {
             .ok_or(DropReason::UnknownTicket)?;
         let mut terms =
             Terms::new(&device, class.clone(), caller.suite, caller.key_id, stored.full_millis);
-        if device.revoked || terms.needs_full(now) {
+        // Otherwise a ticket would outlive its retired key by naming another.
+        let is_its_key = |state: &KeyState| {
+            (state.suite, state.gateway_key) == (caller.suite, Some(caller.key_id))
+        };
+        if device.revoked || terms.needs_full(now) || !device.keys.iter().any(is_its_key) {
             return Err(DropReason::UnknownTicket);
         }
         let header = Header { suite: caller.suite, key_id: caller.key_id, id: caller.id };

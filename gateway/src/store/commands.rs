@@ -8,6 +8,7 @@ use rusqlite::{Connection, Params, Row};
 
 use super::{Sql, SqlResult, Store, registry, timestamp, timestamp_if_any};
 use crate::CommandState::{self, Cancelled, Done, Expired, Failed, Sent, Unknown, Waiting};
+use crate::core::is_calendar_time;
 use crate::core::job::{Command, CommandResult, DeviceRow};
 use crate::{CommandInfo, Error, Result, Timestamp};
 
@@ -141,6 +142,15 @@ fn close_expired(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
 /// The command that the node should run next, which counts as sent from now on.
 pub(super) fn fetch(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<Option<Command>> {
     close_expired(db, row, now)?;
+    if is_calendar_time(now) {
+        // One of the two clocks was wrong, so nobody knows whether these have expired.
+        db.run(
+            "UPDATE commands
+             SET state = CASE state WHEN 'waiting' THEN 'expired' ELSE 'unknown' END, finished = ?2
+             WHERE device = ?1 AND finished IS NULL AND created > ?2 + ?3",
+            (row, now, CLOCK_SLACK_MILLIS),
+        )?;
+    }
     let next: Option<(i64, i64, _, _, _)> = db.first(
         "SELECT id, created, wire_id, expires, payload FROM commands
          WHERE device = ? AND finished IS NULL ORDER BY id LIMIT 1",

@@ -86,7 +86,7 @@ impl Link {
     pub(super) fn start_poll(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         let maintenance = self.in_maintenance();
         let commands = !maintenance && !self.commands.is_busy();
-        let keys = maintenance || cx.now >= self.keys_rest_until;
+        let keys = maintenance || self.keys_rest_until.is_some_and(|until| cx.now >= until);
         let report = self.commands.report().filter(|_| !maintenance);
         let mut out = Writer::new(&mut self.buffer);
         out.put(&Request::Poll { commands, keys, report })?;
@@ -185,7 +185,7 @@ impl Link {
             return Ok(());
         };
         self.timer = None;
-        self.drop_cookie();
+        self.note_answered(id);
         self.finish_call(cx, started, purpose, length)?;
         self.stats.progress += 1;
         Ok(())
@@ -268,7 +268,7 @@ impl Link {
                 }
             }
             Response::Maintain(suite) => {
-                self.intend_maintenance(suite).inspect_err(|_| self.rest_keys(cx.now))?;
+                self.intend_maintenance(suite).inspect_err(|_| self.rest_keys(cx))?;
             }
             Response::GatewayKey { suite, id } if may_update(suite) => {
                 let key_at = length - tail.0.len()..length;

@@ -109,7 +109,7 @@ impl Link {
     ) -> Result<(), Failure> {
         let started = self.try_full(cx, intent);
         if started.is_err() && intent.is_some_and(|intent| intent.maintenance) {
-            self.rest_keys(cx.now);
+            self.rest_keys(cx);
         }
         started
     }
@@ -117,13 +117,16 @@ impl Link {
     fn try_full(&mut self, cx: &mut Context<'_>, intent: Option<Intent>) -> Result<(), Failure> {
         let supported = self.settings.supported();
         let offered = keys::offered(cx, supported)?;
-        let intent = intent
-            .or_else(|| {
-                let suite = self.starting_suite(cx, offered)?;
-                Some(Intent { suite, maintenance: false, redirected: false, key_age: 0 })
-            })
-            .filter(|intent| offered.contains(intent.suite))
-            .ok_or(Failure::NoCommonSuite)?;
+        let intent = match intent {
+            Some(intent) => Some(intent).filter(|intent| offered.contains(intent.suite)),
+            None => {
+                let eligible = keys::up_to_date(cx, offered)?;
+                let ordinary =
+                    |suite| Intent { suite, maintenance: false, redirected: false, key_age: 0 };
+                self.starting_suite(cx, eligible).map(ordinary)
+            }
+        };
+        let intent = intent.ok_or(Failure::NoCommonSuite)?;
         let suite = intent.suite;
 
         let stored = SuiteKeys::load(cx, suite)?;
@@ -151,7 +154,7 @@ impl Link {
                 .or(Err(Failure::Protocol))?;
 
         let filter_key = initiator.filter_key.clone();
-        let keys = KeysUsed { gateway, generation };
+        let keys = KeysUsed { gateway, gateway_id: key_id, generation };
         let kind = Kind::Full { initiator, transfer: Transfer::new(length), intent, keys };
         let id = HandshakeId(cx.random());
         self.activity =
@@ -160,13 +163,13 @@ impl Link {
     }
 
     /// The suite of the last ordinary Full, else the credential's first. Silence never changes it.
-    fn starting_suite(&self, cx: &Context<'_>, offered: SuiteSet) -> Option<Suite> {
+    fn starting_suite(&self, cx: &Context<'_>, eligible: SuiteSet) -> Option<Suite> {
         let last = self.ticket.as_ref().map(|saved| saved.origin.suite);
         let enrolled = cx.credential.gateway_keys().map(|key| key.suite);
         last.into_iter()
             .chain(enrolled)
-            .chain(offered.iter())
-            .find(|&suite| offered.contains(suite))
+            .chain(eligible.iter())
+            .find(|&suite| eligible.contains(suite))
     }
 
     #[inline(never)]
@@ -332,7 +335,7 @@ impl Link {
 
     fn follow_verdict(
         &mut self,
-        cx: &Context<'_>,
+        cx: &mut Context<'_>,
         verdict: Verdict,
         intent: Intent,
     ) -> Result<(), Failure> {
@@ -343,7 +346,7 @@ impl Link {
             }
             // Also while key updates rest: there is no other way in.
             Verdict::Maintain(suite) if !intent.redirected => {
-                self.intend_maintenance(suite).inspect_err(|_| self.rest_keys(cx.now))?;
+                self.intend_maintenance(suite).inspect_err(|_| self.rest_keys(cx))?;
             }
             Verdict::UnknownNodeKey => self.intent = Some(intent.with_older_key()),
             Verdict::NotEnrolled => return Err(Failure::NotEnrolled),

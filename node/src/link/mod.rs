@@ -89,7 +89,8 @@ pub(crate) struct Link {
     /// The suites whose candidate gateway key met silence at the last try.
     silent_candidates: SuiteSet,
     maintenance_fulls: u8,
-    keys_rest_until: Instant,
+    /// `None` if the rest began before this boot, until there is a clock to count it from.
+    keys_rest_until: Option<Instant>,
     /// The gateway's clock in seconds, and the node's when it heard that.
     pub(crate) clock: Option<(u64, Instant)>,
     pub(crate) outbox: Outbox,
@@ -146,9 +147,10 @@ impl Link {
             last_served: Instant::default(),
             readings_went_last: false,
             hints: session::HintLimit::default(),
-            silent_candidates: SuiteSet::EMPTY,
+            // A node that reboots before an attempt has run out must still try both keys.
+            silent_candidates: if boot.count % 4 == 0 { SuiteSet::LINKED } else { SuiteSet::EMPTY },
             maintenance_fulls: 0,
-            keys_rest_until: Instant::default(),
+            keys_rest_until: (boot.resting_boots == 0).then(Instant::default),
             clock: None,
             outbox: Outbox::new(boot),
             commands: loaded.commands,
@@ -270,13 +272,14 @@ impl Link {
     }
 
     fn plan(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        if cx.now < self.keys_rest_until {
+        if cx.now < *self.keys_rest_until.get_or_insert(cx.now.after_millis(KEY_REST_MILLIS)) {
             self.status = self.status.with(Status::KEYS, false);
         }
         if !cx.has_readings() && !self.has_errand() {
             return Ok(());
         }
         self.path.reset_silence(cx.now);
+        self.session.take_if(|session| session.is_out_of_call_ids());
         if let Some(intent) = self.intent.take() {
             return self.start_full(cx, Some(intent));
         }
@@ -362,7 +365,7 @@ impl Link {
     fn fail(&mut self, cx: &mut Context<'_>, failure: Failure) {
         let for_keys = matches!(&self.activity, Activity::Handshake(full) if full.is_maintenance());
         if for_keys || self.in_maintenance() {
-            self.rest_keys(cx.now);
+            self.rest_keys(cx);
         }
         self.stop();
         self.intent = None;
@@ -377,8 +380,11 @@ impl Link {
         self.timer = Some(cx.sometime(longest / 2, longest));
     }
 
-    fn rest_keys(&mut self, now: Instant) {
-        self.keys_rest_until = now.after_millis(KEY_REST_MILLIS);
+    fn rest_keys(&mut self, cx: &mut Context<'_>) {
+        self.keys_rest_until = Some(cx.now.after_millis(KEY_REST_MILLIS));
+        if let Err(error) = self.outbox.saved.rest_keys(cx.storage) {
+            self.notify(Event::Failed(error.into()));
+        }
         self.maintenance_fulls = 0;
         self.leave_maintenance();
     }

@@ -37,6 +37,7 @@ pub(super) struct Session {
     renew_at: Instant,
     pub(super) renew_by_full: bool,
     pub(super) last_call: u8,
+    pub(super) last_answered_call: u8,
     /// A challenge to echo until the gateway goes on.
     cookie: Option<Cookie>,
     /// What a hint about each of the last records would say.
@@ -48,6 +49,11 @@ impl Session {
     pub(super) fn is_due(&self, now: Instant) -> bool {
         let is_fresh = matches!(self.unconfirmed, Some((Made::Full { .. } | Made::Rekey, _)));
         now >= self.renew_at && !is_fresh && !self.maintenance
+    }
+
+    /// Before call ids wrap, and the response that the gateway has kept passes for a new one.
+    pub(super) fn is_out_of_call_ids(&self) -> bool {
+        self.last_call.wrapping_sub(self.last_answered_call) >= 128
     }
 
     /// Builds a record from the frames that `fill` adds to those that every record needs.
@@ -112,6 +118,7 @@ impl Link {
             renew_at: now.after_millis(u64::from(welcome.renew_in_seconds) * 1000),
             renew_by_full: welcome.renew_by_full,
             last_call: 0,
+            last_answered_call: 0,
             cookie: None,
             recent_tags: [None; _],
         });
@@ -333,10 +340,10 @@ impl Link {
         Ok(())
     }
 
-    /// Stops echoing a challenge, once what it held back has arrived.
-    pub(super) fn drop_cookie(&mut self) {
+    /// A call is complete, so any challenge that held its response back is met.
+    pub(super) fn note_answered(&mut self, call: u8) {
         if let Some(session) = &mut self.session {
-            session.cookie = None;
+            (session.last_answered_call, session.cookie) = (call, None);
         }
     }
 

@@ -31,7 +31,7 @@ pub(crate) struct Packed {
 
 #[derive(Debug)]
 pub(crate) struct Outbox {
-    saved: SavedBoot,
+    pub(crate) saved: SavedBoot,
     /// The position of the next reading to send.
     cursor: u64,
     /// The position after the last reading that was ever sent, and so has a number.

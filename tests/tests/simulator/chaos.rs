@@ -127,9 +127,11 @@ fn strike_gateway(world: &mut World, budget: &mut Budget) {
         5 | 6 => world.back_up(),
         7 => world.restore_gateway(),
         8 => {
-            world.ledger.clock_was_wrong = true;
             world.host.epoch =
                 pick(&mut world.rng, [0, EPOCH - 40 * DAY as i64, EPOCH + 40 * DAY as i64]);
+            let device = world.rng.usize(..world.devices.len());
+            world.command(device, 1, DAY);
+            world.ledger.excuse_lateness();
             world.run_for(span);
             world.host.epoch = EPOCH;
         }
@@ -142,7 +144,16 @@ fn strike_gateway(world: &mut World, budget: &mut Budget) {
             let names: Vec<_> = world.devices.iter().map(|device| device.name.clone()).collect();
             world.manage(|gateway| gateway.rotate_node_keys(&names)).unwrap();
         }
-        _ => {}
+        _ => retire_unused_keys(world),
+    }
+}
+
+fn retire_unused_keys(world: &mut World) {
+    for key in world.host.gateway.keys().unwrap() {
+        if !key.current && key.devices == 0 {
+            world.manage(|gateway| gateway.retire_key(key.id, false)).unwrap();
+            world.reload_gateway();
+        }
     }
 }
 
@@ -160,6 +171,7 @@ fn recover(world: &mut World) {
 
     // Key updates rest for six hours after a failure.
     world.run_for(6 * HOUR);
+    retire_unused_keys(world);
     let commands: Vec<_> =
         (0..world.devices.len()).map(|device| world.command(device, 300, 2 * DAY)).collect();
     world.run_for(SECOND);

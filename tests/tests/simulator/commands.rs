@@ -1,8 +1,10 @@
 //! Commands run at most once, in order, and never late.
 
+use std::time::Duration;
+
 use fyber_gateway::CommandState;
 
-use crate::harness::{DAY, HOUR, MINUTE, Profile, SECOND, World};
+use crate::harness::{DAY, HOUR, MINUTE, Profile, SECOND, World, settings};
 
 fn states(world: &World) -> Vec<CommandState> {
     world.host.gateway.commands(None).unwrap().iter().map(|command| command.state).collect()
@@ -95,4 +97,34 @@ fn a_backlog_of_readings_does_not_hold_up_a_command() {
     }
     world.settle();
     world.audit();
+}
+
+#[test]
+fn a_command_queued_under_a_fast_clock_neither_runs_late_nor_blocks_others() {
+    let mut world = World::connected(Profile { sleeps: true, ..Profile::default() });
+    world.host.epoch += 365 * DAY as i64;
+    world.command(0, 1, HOUR);
+    world.host.epoch -= 365 * DAY as i64;
+    world.command(0, 1, HOUR);
+    world.run_for(SECOND);
+    world.deliver(0);
+    assert_eq!(states(&world), [CommandState::Expired, CommandState::Done]);
+}
+
+#[test]
+fn a_kept_response_is_never_taken_for_that_of_a_later_call() {
+    let settings = settings(|settings| settings.max_backoff = Duration::from_secs(1));
+    let mut world = World::connected(Profile { settings, sleeps: true, ..Profile::default() });
+    world.command(0, 1, MINUTE);
+    world.run_for(SECOND);
+    // The poll arrives and its response is lost. After that only the 256th poll gets through.
+    let (mut calls, mut in_handshake) = (0, false);
+    world.tap = Some(Box::new(move |packet| {
+        let was_in_handshake = std::mem::replace(&mut in_handshake, !packet.is_record());
+        calls += usize::from(was_in_handshake && packet.is_record());
+        calls == 256 || (calls == 0 && packet.is_record() && packet.is_up())
+    }));
+    world.check_in(0);
+    world.run_for(20 * HOUR);
+    assert_eq!(world.ledger.commands_run(), 0);
 }

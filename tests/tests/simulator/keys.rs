@@ -3,7 +3,9 @@
 use fyber_gateway::core::DropReason;
 use fyber_node::{Event, Failure, Suite, SuiteSet};
 
-use crate::harness::{CLASSES, DAY, HOUR, Link, MINUTE, Profile, SECOND, World, config, settings};
+use crate::harness::{
+    CLASSES, DAY, HOUR, Link, MINUTE, Profile, SECOND, World, config, is_thorough, settings,
+};
 
 fn suite_of(world: &World, device: usize) -> Suite {
     world.devices[device].node.as_ref().unwrap().suite().unwrap()
@@ -123,15 +125,74 @@ fn a_rotated_node_key_locks_out_the_credential_but_survives_a_restore() {
 
 #[test]
 fn a_key_update_that_keeps_failing_does_not_stop_readings_or_drain_the_battery() {
-    let mut world = World::connected(Profile { interval: Some(HOUR), ..Profile::default() });
-    let new = world.add_gateway_key();
-    world.tap = Some(Box::new(move |packet| {
-        packet.is_record() || !packet.is_up() || packet.bytes[1] != new
-    }));
-    world.run_for(DAY);
-    assert!(world.stored().len() >= 23);
-    assert!(world.devices[0].bytes < 150_000, "{:?}", world.devices[0]);
-    world.tap = None;
-    world.run_for(8 * HOUR);
-    assert!(world.host.gateway.keys().unwrap().iter().all(|key| key.current || key.devices == 0));
+    for deep_sleep in [false, true] {
+        let mut world =
+            World::connected(Profile { interval: Some(HOUR), deep_sleep, ..Profile::default() });
+        let new = world.add_gateway_key();
+        world.tap = Some(Box::new(move |packet| {
+            packet.is_record() || !packet.is_up() || packet.bytes[1] != new
+        }));
+        world.run_for(DAY);
+        assert!(world.stored().len() >= 23);
+        assert!(world.devices[0].bytes < 100_000, "{:?}", world.devices[0]);
+        world.tap = None;
+        world.run_for(14 * HOUR);
+        assert!(
+            world.host.gateway.keys().unwrap().iter().all(|key| key.current || key.devices == 0)
+        );
+    }
+}
+
+#[test]
+fn a_node_never_starts_with_a_suite_that_was_left_on_a_retired_key() {
+    let mut world = World::connected(Profile { class: "standard", ..Profile::default() });
+    world.manage(|gateway| gateway.move_devices(&["device-0"], "high", false)).unwrap();
+    let old = world.host.gateway.status().unwrap().current_key;
+    world.add_gateway_key();
+    everyone_reports(&mut world);
+    world.manage(|gateway| gateway.retire_key(old, false)).unwrap();
+    world.reload_gateway();
+
+    // New firmware lacks the ticket's suite, but still has the credential's first.
+    let suites = [Suite::FYBER768_X25519, Suite::FYBER1152_X25519, Suite::RESERVE];
+    world.devices[0].profile.settings.suites = suites.into_iter().collect();
+    world.reboot(0);
+    assert!(world.deliver(0) < SECOND);
+    assert_eq!(suite_of(&world, 0), Suite::FYBER1152_X25519);
+}
+
+#[test]
+fn a_power_cut_anywhere_in_a_rotation_loses_no_key() {
+    let rotation = |cut: u64| {
+        let mut world = World::connected(Profile::default());
+        let old = world.host.gateway.status().unwrap().current_key;
+        let start = world.devices[0].flash.bytes_changed();
+        world.devices[0].flash.cut_power_after(cut);
+        world.add_gateway_key();
+        world.manage(|gateway| gateway.rotate_node_keys(&["device-0"])).unwrap();
+        everyone_reports(&mut world);
+        let changed = world.devices[0].flash.bytes_changed() - start;
+        world.devices[0].flash.restore_power();
+        world.manage(|gateway| gateway.retire_key(old, false)).unwrap();
+        allow_only(&mut world, &[Suite::RESERVE]);
+        everyone_reports(&mut world);
+        changed
+    };
+    let changed = rotation(u64::MAX);
+    assert!(changed > 3000, "{changed}");
+    for cut in (0..changed).step_by(if is_thorough() { 37 } else { 499 }) {
+        rotation(cut);
+    }
+}
+
+#[test]
+fn a_restored_gateway_keeps_a_key_that_a_node_may_have_moved_to() {
+    let mut world = World::connected(Profile::default());
+    let adopted = world.add_gateway_key();
+    everyone_reports(&mut world);
+    world.restore_gateway();
+    world.add_gateway_key();
+    assert!(world.manage(|gateway| gateway.retire_key(adopted, false)).is_err());
+    everyone_reports(&mut world);
+    world.manage(|gateway| gateway.retire_key(adopted, false)).unwrap();
 }

@@ -83,6 +83,25 @@ impl World {
         });
     }
 
+    pub(crate) fn inject_down(
+        &mut self,
+        address: SocketAddr,
+        id: HandshakeId,
+        body: DownlinkBody<'_>,
+        key: &MacKey,
+    ) {
+        let mut bytes = vec![0; 128];
+        let length = body.emit(id, key, &mut bytes).unwrap();
+        bytes.truncate(length);
+        self.inject(Packet {
+            sent_at: self.now,
+            direction: Direction::Down,
+            address,
+            gateway: 0,
+            bytes,
+        });
+    }
+
     /// Makes one move, mostly on a recent packet.
     pub(crate) fn attack(&mut self) {
         let count = self.attacker.seen.len();
@@ -151,9 +170,6 @@ impl World {
                 );
             }
         };
-        let mut bytes = vec![0; 128];
-        let length = body.emit(original.id, &filter, &mut bytes).unwrap();
-        bytes.truncate(length);
-        self.inject(Packet { direction: Direction::Down, bytes, ..seen.clone() });
+        self.inject_down(seen.address, original.id, body, &filter);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use fyber_gateway::core::{Change, Core, Job, Now, Path, Report, Stats};
+use fyber_gateway::core::{Change, Computed, Core, Job, Now, Path, Report, Stats};
 use fyber_gateway::{Config, Gateway, Timestamp};
 use fyber_proto::{Instant, Secret};
 
@@ -26,6 +26,8 @@ pub(crate) struct Host {
     uncommitted: Vec<Job>,
     unreported: VecDeque<News>,
     timer: Option<u64>,
+    /// Counts crashes, so that no result reaches a later core.
+    run: u32,
     backup: Option<Gateway>,
 }
 
@@ -38,7 +40,16 @@ impl Host {
         let gateway = Gateway::in_memory(config, &secret(rng)).unwrap();
         let core = Some(Core::new(gateway.policy().unwrap(), secret(rng)));
         let (uncommitted, unreported) = Default::default();
-        Self { gateway, core, epoch: EPOCH, uncommitted, unreported, timer: None, backup: None }
+        Self {
+            gateway,
+            core,
+            epoch: EPOCH,
+            uncommitted,
+            unreported,
+            timer: None,
+            run: 0,
+            backup: None,
+        }
     }
 
     fn clocks(&self, now: u64) -> Now {
@@ -64,6 +75,7 @@ impl World {
     pub(crate) fn crash_gateway(&mut self) {
         let host = &mut self.host;
         (host.core, host.timer) = (None, None);
+        host.run += 1;
         host.uncommitted.clear();
         host.unreported.clear();
     }
@@ -115,6 +127,13 @@ impl World {
         }
     }
 
+    pub(super) fn computed(&mut self, run: u32, result: Computed) {
+        let now = self.host.clocks(self.now);
+        if run == self.host.run {
+            self.drive_core(|core| core.handle_computed(now, result));
+        }
+    }
+
     pub(super) fn commit(&mut self) {
         let host = &mut self.host;
         if host.core.is_none() {
@@ -140,13 +159,11 @@ impl World {
     }
 
     fn drive_core(&mut self, input: impl FnOnce(&mut Core)) {
-        let now = self.host.clocks(self.now);
         let host = &mut self.host;
         let Some(core) = &mut host.core else { return };
         input(core);
-        while let Some(computation) = core.poll_computation() {
-            core.handle_computed(now, computation.run());
-        }
+        let computed: Vec<_> =
+            std::iter::from_fn(|| Some(core.poll_computation()?.run())).collect();
         let was_idle = host.uncommitted.is_empty();
         host.uncommitted.extend(std::iter::from_fn(|| core.poll_job()));
         let starts_commit = was_idle && !host.uncommitted.is_empty();
@@ -161,6 +178,10 @@ impl World {
         if let Some(deadline) = deadline.filter(|&at| host.timer.is_none_or(|timer| at < timer)) {
             host.timer = Some(deadline);
             self.schedule(deadline.saturating_sub(self.now), Event::GatewayTimer);
+        }
+        for result in computed {
+            let delay = self.rng.u64(..4);
+            self.schedule(delay, Event::Computed(self.host.run, result));
         }
         if starts_commit {
             self.schedule(COMMIT_MILLIS, Event::Commit);

@@ -65,8 +65,6 @@ pub(crate) struct Ledger {
     accepted: HashMap<usize, Vec<usize>>,
     /// Each command's deadline, and whether it has run.
     commands: HashMap<Vec<u8>, (u64, bool)>,
-    /// With a wrong wall clock, nobody can tell that a command has expired.
-    pub(crate) clock_was_wrong: bool,
 }
 
 impl Ledger {
@@ -110,7 +108,12 @@ impl Ledger {
         let (deadline, has_run) =
             self.commands.get_mut(payload).expect("a command that nobody sent");
         assert!(!std::mem::replace(has_run, true), "a command ran twice");
-        assert!(now <= *deadline || self.clock_was_wrong, "a command ran after it expired");
+        assert!(now <= *deadline, "a command ran after it expired");
+    }
+
+    /// With a wrong wall clock, nobody can tell that the commands so far have expired.
+    pub(crate) fn excuse_lateness(&mut self) {
+        self.commands.values_mut().for_each(|(deadline, _)| *deadline = u64::MAX);
     }
 
     pub(crate) fn commands_run(&self) -> usize {

@@ -11,6 +11,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
+use fyber_gateway::core::Computed;
 use fyber_gateway::{Config, Gateway, NewDevice};
 use fyber_node::Settings;
 use fyber_proto::audit;
@@ -36,6 +37,8 @@ enum Event {
     /// The store commits what has gathered; a little later the core hears of it.
     Commit,
     Report,
+    /// KEM work that this run of the gateway asked for is done.
+    Computed(u32, Computed),
     GatewayTimer,
 }
 
@@ -156,8 +159,17 @@ impl World {
     #[track_caller]
     pub(crate) fn settle_within(&mut self, limit: u64) -> u64 {
         let took = self.run_until(limit, |world| world.devices.iter().all(Device::is_settled));
-        let stuck = self.devices.iter().find(|device| !device.is_settled());
-        took.unwrap_or_else(|| panic!("a device never settled: {stuck:#?}"))
+        if let Some(stuck) = self.devices.iter().find(|device| !device.is_settled()) {
+            let drops: Vec<_> = self.host.stats().drops().filter(|(_, count)| *count > 0).collect();
+            let (keys, row) = (self.host.gateway.keys(), self.host.gateway.device(&stuck.name));
+            panic!(
+                "a device never settled: {stuck:?}
+{drops:?}
+{keys:?}
+{row:?}"
+            );
+        }
+        took.unwrap_or(limit)
     }
 
     /// Has a device take a reading, and returns how long everything then took to settle.
@@ -178,6 +190,7 @@ impl World {
             Event::Measure(index) => self.measure_on_schedule(index),
             Event::Commit => self.commit(),
             Event::Report => self.report(),
+            Event::Computed(run, result) => self.computed(run, result),
             Event::GatewayTimer => self.gateway_timer(),
         }
     }
@@ -223,4 +236,9 @@ pub(crate) fn config(change: impl Fn(&mut fyber_gateway::core::Class)) -> Config
     let mut config = Config::default();
     config.classes.values_mut().for_each(|class| change(std::sync::Arc::make_mut(class)));
     config
+}
+
+/// Whether to take the time for finer sweeps than a plain `cargo test` does.
+pub(crate) fn is_thorough() -> bool {
+    std::env::var_os("FYBER_SIM_SEEDS").is_some()
 }

@@ -7,7 +7,7 @@ use fyber_gateway::core::DropReason;
 use fyber_node::{Event, Suite};
 use fyber_proto::hash::MacKey;
 use fyber_proto::wire::packet::{Downlink, DownlinkBody, Uplink, UplinkBody, Verdict};
-use fyber_proto::wire::piece::{Ask, LinkLimits};
+use fyber_proto::wire::piece::{Answer, Ask, LinkLimits};
 use fyber_proto::{HandshakeId, Secret};
 
 use crate::harness::{HOUR, Link, MINUTE, Packet, Profile, SECOND, VICTIM, World, config};
@@ -175,16 +175,44 @@ fn downgrade() {
     }
     for round in 0..200 {
         let verdict = if round % 2 == 0 { Verdict::Retry(weak) } else { Verdict::Maintain(weak) };
-        let mut bytes = vec![0; 64];
-        let length =
-            DownlinkBody::Verdict(verdict).emit(id.get(), &strong_key, &mut bytes).unwrap();
-        bytes.truncate(length);
-        let direction = crate::harness::Direction::Down;
-        world.inject(Packet { direction, bytes, ..world.recorded()[0].clone() });
+        world.inject_down(
+            world.devices[0].address,
+            id.get(),
+            DownlinkBody::Verdict(verdict),
+            &strong_key,
+        );
         world.run_for(7 * SECOND);
     }
     assert_eq!(world.host.stats().dropped(DropReason::BadHandshake), 1);
     world.tap = None;
     world.settle();
     assert_eq!(world.devices[0].node.as_ref().unwrap().suite(), Some(strong));
+}
+
+#[test]
+fn unauthenticated_input_that_feigns_progress_cannot_keep_a_node_sending() {
+    let mut world = World::new(1);
+    world.crash_gateway();
+    world.record();
+    world.add(Profile::default());
+    let (_, filter) = world.filter_key(Suite::FYBER576).unwrap();
+    for half in [0, 110].into_iter().cycle().take(2000) {
+        let last = world.recorded().last().unwrap().clone();
+        let Uplink { id, body: UplinkBody::Full(ask), .. } = Uplink::parse(&last.bytes).unwrap()
+        else {
+            panic!()
+        };
+        let report =
+            DownlinkBody::Full(Answer::Missing { round: ask.round(), ranges: &[half, 110] });
+        world.inject_down(last.address, id, report, &filter);
+        world.run_for(50);
+        if world.devices[0].count(|event| matches!(event, Event::Failed(_))) > 0 {
+            break;
+        }
+    }
+    assert!(
+        (50_000..80_000).contains(&world.devices[0].stats().bytes_sent),
+        "{:?}",
+        world.devices[0]
+    );
 }

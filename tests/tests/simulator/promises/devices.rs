@@ -10,7 +10,7 @@ use fyber_proto::wire::Writer;
 use fyber_proto::wire::packet::{Uplink, UplinkBody};
 use fyber_proto::wire::piece::LinkLimits;
 
-use crate::harness::{DAY, HOUR, MINUTE, Packet, Profile, SECOND, World};
+use crate::harness::{DAY, HOUR, MINUTE, Packet, Profile, SECOND, World, is_thorough};
 
 /// Reboots device 0, and returns the packets of its Resume and its next reading.
 fn eavesdrop_on_resume(world: &mut World) -> Vec<Packet> {
@@ -127,7 +127,7 @@ fn lost_power() {
     };
     let written = life(None);
     assert!((400..2000).contains(&written), "{written}");
-    let step = if std::env::var_os("FYBER_SIM_SEEDS").is_some() { 1 } else { 13 };
+    let step = if is_thorough() { 1 } else { 13 };
     for cut in (0..written).step_by(step) {
         life(Some(cut));
     }
