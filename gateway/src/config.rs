@@ -37,6 +37,9 @@ pub struct Config {
     pub classes: BTreeMap<String, Arc<Class>>,
     /// When readings are deleted.
     pub retention: Retention,
+    /// The MQTT output.
+    #[cfg(feature = "mqtt")]
+    pub mqtt: crate::outputs::mqtt::MqttConfig,
     /// Bounds on the state that traffic can create.
     pub limits: Limits,
     /// The HTTP output.
@@ -61,6 +64,8 @@ impl Default for Config {
             default_class: "standard".to_owned(),
             classes: Policy::default_classes(),
             retention: Retention::default(),
+            #[cfg(feature = "mqtt")]
+            mqtt: Default::default(),
             limits: Limits::default(),
             #[cfg(feature = "http")]
             http: Default::default(),
@@ -80,7 +85,7 @@ impl Config {
         Policy { keyring: seeds.keyring.clone(), classes, limits }
     }
 
-    fn parse(text: &str, path: &Path) -> Result<Self> {
+    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self> {
         let file = toml::from_str::<File>(text)
             .map_err(|error| Fault { at: error.span(), cause: explain(error.message()) });
         file.and_then(File::check).map_err(|Fault { at, cause }| {
@@ -144,6 +149,11 @@ struct File {
     classes: BTreeMap<Text, ClassTable>,
     #[serde(default)]
     retention: RetentionTable,
+    #[cfg(feature = "mqtt")]
+    mqtt: Option<Spanned<crate::outputs::mqtt::MqttConfig>>,
+    #[cfg(not(feature = "mqtt"))]
+    #[serde(default, rename = "mqtt")]
+    _mqtt: serde::de::IgnoredAny,
     #[serde(default)]
     limits: LimitsTable,
     #[cfg(feature = "http")]
@@ -196,6 +206,11 @@ impl File {
         } else if !config.classes.contains_key(&config.default_class) {
             let cause = "no class is named `standard`, so set `default_class`".to_owned();
             return Err(Fault { at: None, cause });
+        }
+        #[cfg(feature = "mqtt")]
+        if let Some(table) = &self.mqtt {
+            table.get_ref().check().map_err(|cause| fault(table, cause))?;
+            config.mqtt.clone_from(table.get_ref());
         }
         let RetentionTable { max_age, max_size } = &self.retention;
         config.retention.max_age = max_age.as_ref().map(|t| duration(t, 100 * YEAR)).transpose()?;
@@ -319,7 +334,9 @@ mod tests {
             true => line.trim_start_matches("# "),
             false => line,
         };
-        let all = DEFAULT_FILE.lines().map(uncomment).collect::<Vec<_>>().join("\n");
+        // The settings of [mqtt] are examples, which its own tests read.
+        let (others, _) = DEFAULT_FILE.split_once("[mqtt]").unwrap();
+        let all = others.lines().map(uncomment).collect::<Vec<_>>().join("\n");
         let max_age = Some(Duration::from_secs(365 * 86_400));
         let retention = Retention { max_age, max_size: Some(20_000_000_000) };
         #[cfg_attr(not(feature = "http"), expect(unused_mut))]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fyber::output::count;
+use fyber_gateway::outputs::mqtt::Publisher;
 use fyber_gateway::{Config, Error, Gateway, Server, ServerStatus};
 use serde_json::json;
 
@@ -29,6 +30,10 @@ pub(super) struct Serve {
     listen: Vec<SocketAddr>,
     #[command(flatten)]
     http: super::http::Http,
+    /// Publish to this broker: mqtt://[USER[:PASSWORD]@]HOST[:PORT], or mqtts:// for TLS
+    // Text, since clap's errors would quote the password.
+    #[arg(long, value_name = "URL")]
+    mqtt: Option<String>,
 }
 
 pub(super) fn parse_listen(text: &str) -> Result<SocketAddr> {
@@ -40,9 +45,16 @@ pub(super) fn parse_listen(text: &str) -> Result<SocketAddr> {
 impl Serve {
     pub(super) fn run(self, global: &Global) -> Result<()> {
         let gateway = global.open()?;
-        let config = gateway.config().clone();
+        let mut config = gateway.config().clone();
+        if let Some(url) = &self.mqtt {
+            config.mqtt.set_url(url)?;
+        }
         let server = Server::bind(gateway, &self.listen)?;
         let _http = self.http.start(&global.dir(), config.http, server.handle())?;
+        let _mqtt = match config.mqtt.is_enabled() {
+            true => Some(Publisher::start(global.open()?, config.mqtt)?),
+            false => None,
+        };
         Ok(server.run_as_service()?)
     }
 }

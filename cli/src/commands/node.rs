@@ -31,6 +31,7 @@ const GRACE: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(
     after_help = r#"Input:  {"name":"temperature","value":21.5,"unit":"Cel"}, optionally with "time"
+        or SenML: [{"n":"temperature","v":21.5,"u":"Cel"}]
 Output: {"command":"..."}"#
 )]
 pub(super) struct Node {

@@ -1,19 +1,19 @@
-//! Readings as JSON, one to a line: the input of `fyber node`.
+//! Readings as JSON, one to a line or in SenML packs: the input of `fyber node`.
 
 use std::io::{self, BufRead};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use fyber_gateway::Value;
+use fyber_gateway::{Timestamp, Value};
 use fyber_node::Time;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::number::Number;
-use super::{text, time};
+use super::{senml, text, time};
 use crate::Sample;
 
-/// The most bytes in a line.
-pub const MAX_LINE: usize = 64 << 10;
+/// The most bytes in a line, or in a SenML pack of several.
+pub const MAX_LINE: usize = 1 << 20;
 const EXAMPLE: &str = r#"{"name":"temperature","value":21.5,"unit":"Cel"}"#;
 
 /// Cuts a stream at CR, LF or both, and holds no more than one line of it.
@@ -22,6 +22,8 @@ pub struct Lines<R> {
     source: R,
     number: u64,
     after_cr: bool,
+    /// Read while looking for the end of a pack.
+    ahead: Option<Line>,
 }
 
 /// One line of input, without its end.
@@ -36,11 +38,31 @@ pub struct Line {
 impl<R: BufRead> Lines<R> {
     /// The lines of `source`.
     pub fn new(source: R) -> Self {
-        Self { source, number: 0, after_cr: false }
+        Self { source, number: 0, after_cr: false, ahead: None }
     }
 
-    /// The next line, as soon as it has ended.
+    /// The next line, as soon as it has ended. All the lines of a SenML pack count as its first.
     pub fn read(&mut self) -> io::Result<Option<Line>> {
+        let Some(mut line) = self.read_one()? else { return Ok(None) };
+        let start = line.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line.bytes);
+        let mut pack = senml::Extent::default();
+        let mut open = start.trim_ascii_start().starts_with(b"[") && pack.is_open_after(start);
+        while open && let Some(next) = self.read_one()? {
+            if pack.is_cut_off_by(&next.bytes) {
+                self.ahead = Some(next);
+                break;
+            }
+            open = pack.is_open_after(&next.bytes);
+            let room = MAX_LINE + 1 - line.bytes.len();
+            line.bytes.extend([b'\n'].into_iter().chain(next.bytes).take(room));
+        }
+        Ok(Some(line))
+    }
+
+    fn read_one(&mut self) -> io::Result<Option<Line>> {
+        if self.ahead.is_some() {
+            return Ok(self.ahead.take());
+        }
         let mut bytes = Vec::new();
         loop {
             let available = match self.source.fill_buf() {
@@ -108,6 +130,9 @@ impl Line {
         if line.is_empty() {
             return Ok(Vec::new());
         }
+        if line.starts_with('[') {
+            return senml::samples(line, Timestamp::now());
+        }
         ensure!(line.starts_with('{'), "expected one JSON object, such as {EXAMPLE}");
         let fields: Fields<'_> = serde_json::from_str(line).map_err(explain)?;
         let sample = Sample {
@@ -166,6 +191,28 @@ mod tests {
             let lengths: Vec<_> = lines.map(|line| (line.number, line.bytes.len())).collect();
             assert_eq!(lengths, [(1, 1), (2, 1), (3, 1), (4, 0), (5, MAX_LINE + 1), (6, 1)]);
         }
+    }
+
+    #[test]
+    fn a_pack_may_span_lines_and_one_that_is_cut_off_costs_no_other() {
+        let input = [
+            "\u{feff}[",
+            r#"  {"n":"a]\"[", "v":1},"#,
+            r#"  {"n":"b", "v":2} ]"#,
+            r#"[{"n":"cut", "v":3}"#,
+            r#"{"name":"c", "value":4}"#,
+            r#"[{"n":"cut"#,
+            r#"[{"n":"cut", "v":5},"#,
+            r#"[{"n":"d", "v":6}]"#,
+            "[",
+        ];
+        let input = input.join("\r\n");
+        let mut lines = Lines::new(input.as_bytes());
+        let lines = std::iter::from_fn(|| lines.read().unwrap());
+        let counts = lines.map(|line| (line.number, line.samples().ok().map(|all| all.len())));
+        let expected =
+            [(1, Some(2)), (4, None), (5, Some(1)), (6, None), (7, None), (8, Some(1)), (9, None)];
+        assert_eq!(counts.collect::<Vec<_>>(), expected);
     }
 
     #[test]

@@ -4,6 +4,7 @@ pub mod lines;
 pub mod number;
 pub mod recording;
 pub mod roster;
+pub mod senml;
 pub mod table;
 pub mod text;
 pub mod time;

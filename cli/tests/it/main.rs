@@ -3,6 +3,7 @@
 mod demo;
 mod enrolment;
 mod http;
+mod mqtt;
 mod node;
 mod operations;
 mod readings;

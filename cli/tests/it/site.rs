@@ -172,7 +172,11 @@ impl Site {
 
     /// Starts the gateway: on a free port at first, and on the same one later.
     pub(crate) fn serve(&mut self) -> Process {
-        let mut server = self.start(&format!("serve --listen {}", self.address));
+        self.serve_with("")
+    }
+
+    pub(crate) fn serve_with(&mut self, flags: &str) -> Process {
+        let mut server = self.start(&format!("serve --listen {} {flags}", self.address));
         eventually(|| {
             assert!(server.child.try_wait().unwrap().is_none(), "the gateway has stopped");
             server.stderr().contains("listening").then_some(())

@@ -93,6 +93,17 @@ impl Gateway {
         payload: &[u8],
         expires_in: Duration,
     ) -> Result<CommandInfo> {
+        self.send_command_once(device, payload, expires_in, None)
+    }
+
+    /// If the device has had a command with this `key`, returns that one instead.
+    pub(crate) fn send_command_once(
+        &mut self,
+        device: &str,
+        payload: &[u8],
+        expires_in: Duration,
+        key: Option<&str>,
+    ) -> Result<CommandInfo> {
         if !(1..=MAX_COMMAND).contains(&payload.len()) {
             let length = payload.len();
             let cause = format!("a command must have 1 to {MAX_COMMAND} bytes, not {length}");
@@ -103,7 +114,7 @@ impl Gateway {
         }
         let random = self.random_secret()?;
         let id = CommandId(std::array::from_fn(|i| random.expose()[i]));
-        self.store.queue_command(device, id, payload, expires_in, self.now())
+        self.store.queue_command(device, id, payload, expires_in, key, self.now())
     }
 
     /// The commands of one device or of all, oldest first.

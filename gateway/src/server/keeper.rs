@@ -191,6 +191,8 @@ impl Keeper {
         let listen = self.gateway.config().listen.clone();
         #[cfg(feature = "http")]
         let http = self.gateway.config().http.clone();
+        #[cfg(feature = "mqtt")]
+        let mqtt = self.gateway.config().mqtt.clone();
         let result = Config::read(path).and_then(|config| self.gateway.set_config(config));
         match &result {
             Ok(warnings) => {
@@ -202,6 +204,10 @@ impl Keeper {
                 #[cfg(feature = "http")]
                 if self.gateway.config().http != http {
                     tracing::warn!("the change to [http] takes effect only after a restart");
+                }
+                #[cfg(feature = "mqtt")]
+                if self.gateway.config().mqtt != mqtt {
+                    tracing::warn!("the change to [mqtt] takes effect only after a restart");
                 }
                 tracing::info!("configuration reloaded");
             }

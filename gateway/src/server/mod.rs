@@ -202,10 +202,10 @@ fn thread_died() -> Error {
 
 /// Lets something happen at most once in a period.
 #[derive(Debug, Default)]
-struct Throttle(Option<Instant>);
+pub(crate) struct Throttle(Option<Instant>);
 
 impl Throttle {
-    fn allows(&mut self, period: Duration) -> bool {
+    pub(crate) fn allows(&mut self, period: Duration) -> bool {
         let now = Instant::now();
         let allowed = self.0.is_none_or(|last| now - last >= period);
         if allowed {

@@ -25,11 +25,16 @@ impl Store {
         wire_id: CommandId,
         payload: &[u8],
         lifetime: Duration,
+        key: Option<&str>,
         now: Timestamp,
     ) -> Result<CommandInfo> {
         self.write(|db| {
             let row = registry::unrevoked_row(db, device)?;
             close_expired(db, row, now.unix_millis())?;
+            let sql = "SELECT id FROM commands WHERE device = ? AND idempotency_key = ?";
+            if let Some(id) = db.first(sql, (row, key), |row| row.get(0))? {
+                return repeat(db, by_id(db, id, now)?, payload);
+            }
             let count = "SELECT count(*) FROM commands WHERE device = ? AND finished IS NULL";
             if db.value::<u32>(count, [row])? >= MAX_PENDING {
                 return Err(Error::refused(format!(
@@ -43,9 +48,17 @@ impl Store {
                 (row, FINISHED_KEPT),
             )?;
             db.run(
-                "INSERT INTO commands (device, wire_id, payload, state, created, expires)
-                 VALUES (?, ?, ?, 'waiting', ?, ?)",
-                (row, wire_id.0, payload, now.unix_millis(), now.after(lifetime).unix_millis()),
+                "INSERT INTO commands
+                     (device, wire_id, payload, state, created, expires, idempotency_key)
+                 VALUES (?, ?, ?, 'waiting', ?, ?, ?)",
+                (
+                    row,
+                    wire_id.0,
+                    payload,
+                    now.unix_millis(),
+                    now.after(lifetime).unix_millis(),
+                    key,
+                ),
             )?;
             let id = db.last_insert_rowid().cast_unsigned();
             registry::announce(db, row)?;
@@ -90,7 +103,16 @@ pub(super) fn of_device(
     select(db, "c.device = ?", [row], now)
 }
 
-fn by_id(db: &Connection, id: u64, now: Timestamp) -> Result<CommandInfo> {
+/// Whoever asks again has missed the answer, so it is published again.
+fn repeat(db: &Connection, earlier: CommandInfo, payload: &[u8]) -> Result<CommandInfo> {
+    if earlier.command != payload {
+        return Err(Error::refused("this idempotency key has been used for another command"));
+    }
+    db.run("UPDATE commands SET published = NULL WHERE id = ?", [earlier.id])?;
+    Ok(earlier)
+}
+
+pub(super) fn by_id(db: &Connection, id: u64, now: Timestamp) -> Result<CommandInfo> {
     select(db, "c.id = ?", [id.cast_signed()], now)?.pop().ok_or(Error::UnknownCommand { id })
 }
 
@@ -129,7 +151,7 @@ fn read(row: &Row<'_>, now: Timestamp) -> SqlResult<CommandInfo> {
     Ok(command)
 }
 
-fn close_expired(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+pub(super) fn close_expired(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
     db.run(
         "UPDATE commands
          SET state = CASE state WHEN 'waiting' THEN 'expired' ELSE 'unknown' END, finished = expires

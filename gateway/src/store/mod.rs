@@ -10,6 +10,10 @@ mod file;
 mod fleet;
 mod history;
 mod jobs;
+#[cfg(feature = "mqtt")]
+mod newest;
+#[cfg(feature = "mqtt")]
+mod publishing;
 mod query;
 mod readings;
 mod registry;
@@ -28,6 +32,8 @@ use rusqlite::{
 
 #[cfg(feature = "http")]
 pub(crate) use self::browse::Interrupt;
+#[cfg(feature = "mqtt")]
+pub(crate) use self::newest::Newest;
 pub(crate) use self::registry::{Enrolment, NodeKey};
 pub(crate) use self::retention::Pruned;
 use crate::core::job::DeviceRow;

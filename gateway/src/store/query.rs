@@ -2,7 +2,7 @@
 
 use fyber_proto::StreamId;
 use rusqlite::types::ValueRef;
-use rusqlite::{Row, named_params};
+use rusqlite::{Connection, Row, named_params};
 
 use super::readings::{BLOCK_BITS, last_id};
 use super::{Sql, SqlResult, Store, registry, timestamp, timestamp_if_any};
@@ -60,10 +60,14 @@ impl Store {
     }
 
     pub(crate) fn save_cursor(&mut self, name: &str, position: u64) -> Result<()> {
-        let sql = "INSERT INTO cursors (name, position) VALUES (?1, ?2)
-                   ON CONFLICT (name) DO UPDATE SET position = ?2";
-        self.write(|db| Ok(db.run(sql, (name, position)).map(drop)?))
+        self.write(|db| Ok(save_cursor(db, name, position)?))
     }
+}
+
+pub(super) fn save_cursor(db: &Connection, name: &str, position: u64) -> SqlResult<()> {
+    let sql = "INSERT INTO cursors (name, position) VALUES (?1, ?2)
+               ON CONFLICT (name) DO UPDATE SET position = ?2";
+    db.run(sql, (name, position)).map(drop)
 }
 
 pub(super) fn select_in_block(one_device: bool, order: &str) -> String {
@@ -91,15 +95,20 @@ fn read(row: &Row<'_>) -> SqlResult<StoredReading> {
         device: row.get(1)?,
         name: row.get(2)?,
         unit: row.get(3)?,
-        value: match row.get_ref(4)? {
-            ValueRef::Integer(truth) if row.get(5)? => Value::Boolean(truth != 0),
-            ValueRef::Integer(number) => Value::Integer(number),
-            ValueRef::Real(number) => Value::Float(number),
-            _ => Value::Text(row.get(4)?),
-        },
+        value: value(row, 4)?,
         time: timestamp_if_any(row, 6)?,
         received: timestamp(row, 7)?,
         stream: StreamId(row.get::<_, i64>(8)?.to_be_bytes()),
         number: row.get(9)?,
+    })
+}
+
+/// The value in `column`, which `is_boolean` follows.
+pub(super) fn value(row: &Row<'_>, column: usize) -> SqlResult<Value> {
+    Ok(match row.get_ref(column)? {
+        ValueRef::Integer(truth) if row.get(column + 1)? => Value::Boolean(truth != 0),
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Float(number),
+        _ => Value::Text(row.get(column)?),
     })
 }

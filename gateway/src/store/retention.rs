@@ -84,7 +84,9 @@ fn last_expired(db: &Connection, max_age: Option<Duration>) -> SqlResult<i64> {
     let sql = "SELECT last_reading FROM arrivals
                WHERE service_millis <= (SELECT millis FROM service) - ?
                ORDER BY service_millis DESC LIMIT 1";
-    Ok(db.first(sql, [millis(max_age)], |row| row.get(0))?.unwrap_or(0))
+    let expired = db.first(sql, [millis(max_age)], |row| row.get(0))?.unwrap_or(0);
+    let held = "SELECT min(position) FROM cursors WHERE held_until > (SELECT millis FROM service)";
+    Ok(db.value::<Option<i64>>(held, ())?.map_or(expired, |held| held.min(expired)))
 }
 
 fn delete_through(db: &Connection, id: i64) -> SqlResult<usize> {

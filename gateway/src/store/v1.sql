@@ -91,9 +91,17 @@ CREATE TABLE commands (
     finished INTEGER,
     -- Not null once the node has answered.
     result BLOB,
+    -- Chosen by a sender who may have to ask twice.
+    idempotency_key TEXT,
+    -- The state that the MQTT broker has accepted.
+    published TEXT,
     UNIQUE (device, wire_id)
 ) STRICT;
 CREATE INDEX pending_commands ON commands (device) WHERE finished IS NULL;
+CREATE INDEX commands_by_expiry ON commands (expires) WHERE finished IS NULL;
+CREATE INDEX unpublished_commands ON commands (id) WHERE published IS NOT state;
+CREATE UNIQUE INDEX commands_by_key ON commands (device, idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
 
 CREATE TABLE sensors (
     id INTEGER PRIMARY KEY,
@@ -137,7 +145,25 @@ INSERT INTO service VALUES (0);
 CREATE TABLE arrivals (service_millis INTEGER PRIMARY KEY, last_reading INTEGER NOT NULL) STRICT;
 
 -- How far each consumer of readings has come.
-CREATE TABLE cursors (name TEXT PRIMARY KEY, position INTEGER NOT NULL) STRICT;
+CREATE TABLE cursors (
+    name TEXT PRIMARY KEY,
+    position INTEGER NOT NULL,
+    -- Until retention's clock reaches this, age deletes nothing beyond the position.
+    held_until INTEGER
+) STRICT;
+
+-- Each sensor's newest value, kept only while Home Assistant is served.
+CREATE TABLE newest (
+    device INTEGER NOT NULL REFERENCES devices,
+    name TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    value ANY NOT NULL,
+    is_boolean INTEGER NOT NULL,
+    reading INTEGER NOT NULL,
+    time INTEGER,
+    received INTEGER NOT NULL,
+    PRIMARY KEY (device, name)
+) STRICT, WITHOUT ROWID;
 
 CREATE VIEW named_readings AS
 SELECT r.id, d.name AS device, s.name, r.value, r.is_boolean, nullif(s.unit, '') AS unit,

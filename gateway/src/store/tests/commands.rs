@@ -11,7 +11,7 @@ fn with_commands(count: u8) -> Store {
     let mut store = store();
     for id in 1..=count {
         let lifetime = Duration::from_secs(86_400) * id.into();
-        store.queue_command("a", CommandId([id; 8]), &[id], lifetime, at(NOW)).unwrap();
+        store.queue_command("a", CommandId([id; 8]), &[id], lifetime, None, at(NOW)).unwrap();
     }
     store
 }

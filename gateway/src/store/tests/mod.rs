@@ -2,6 +2,8 @@
 
 mod benchmark;
 mod commands;
+#[cfg(feature = "mqtt")]
+mod publishing;
 mod readings;
 mod sessions;
 mod upkeep;

@@ -18,7 +18,7 @@ fn on_disk(folder: &Path) -> (Store, PathBuf) {
     (with_devices(Store::open(&path).unwrap()), path)
 }
 
-fn prune(store: &mut Store, retention: Retention) -> Pruned {
+pub(super) fn prune(store: &mut Store, retention: Retention) -> Pruned {
     let mut steps = (0..1000).map(|_| store.prune(&retention).unwrap());
     steps.find(|step| !matches!(step, Pruned::Some(_))).unwrap()
 }

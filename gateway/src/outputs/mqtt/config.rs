@@ -1,0 +1,137 @@
+//! The table `[mqtt]` of `fyber.toml`.
+
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::topics::Prefix;
+use super::url::{Password, Url};
+use crate::{Error, Result};
+
+/// Where and how to publish: the table `[mqtt]` of `fyber.toml`. By default, nowhere.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "the table [mqtt]")]
+pub struct MqttConfig {
+    pub(super) url: Option<Url>,
+    pub(super) username: Option<String>,
+    pub(super) password: Option<Password>,
+    pub(super) password_file: Option<PathBuf>,
+    pub(super) ca_file: Option<PathBuf>,
+    pub(super) certificate_file: Option<PathBuf>,
+    pub(super) key_file: Option<PathBuf>,
+    pub(super) prefix: Prefix,
+    pub(super) client_id: Option<String>,
+    /// Readings a second.
+    pub(super) max_rate: Option<NonZeroU32>,
+    pub(super) home_assistant: bool,
+    pub(super) discovery_prefix: Prefix,
+}
+
+impl Default for MqttConfig {
+    fn default() -> Self {
+        Self {
+            url: None,
+            username: None,
+            password: None,
+            password_file: None,
+            ca_file: None,
+            certificate_file: None,
+            key_file: None,
+            prefix: Prefix::of_readings(),
+            client_id: None,
+            max_rate: None,
+            home_assistant: false,
+            discovery_prefix: Prefix::of_discovery(),
+        }
+    }
+}
+
+impl MqttConfig {
+    /// Names the broker: `mqtt://[USER[:PASSWORD]@]HOST[:PORT]`, or `mqtts://` for TLS.
+    pub fn set_url(&mut self, url: &str) -> Result<()> {
+        self.url = Some(url.parse::<Url>().map_err(Error::refused)?);
+        self.check().map_err(Error::refused)
+    }
+
+    /// Whether a broker is named.
+    pub fn is_enabled(&self) -> bool {
+        self.url.is_some()
+    }
+
+    /// Refuses settings that contradict each other.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let wants_tls = self.ca_file.is_some() || self.certificate_file.is_some();
+        if wants_tls && self.url.as_ref().is_some_and(|url| !url.tls) {
+            Err("[mqtt] names certificates, which mqtt:// would not use; write mqtts://")
+        } else if self.certificate_file.is_some() != self.key_file.is_some() {
+            Err("[mqtt] needs both `certificate_file` and `key_file`, or neither")
+        } else if self.password.is_some() && self.password_file.is_some() {
+            Err("[mqtt] has both `password` and `password_file`; remove one")
+        } else if self.client_id.as_ref().is_some_and(|id| !(1..=128).contains(&id.len())) {
+            Err("`client_id` in [mqtt] must have 1 to 128 bytes")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Anchors relative paths.
+    pub(super) fn find_files_in(&mut self, folder: &Path) {
+        let Self { password_file, ca_file, certificate_file, key_file, .. } = self;
+        for path in [password_file, ca_file, certificate_file, key_file].into_iter().flatten() {
+            *path = folder.join(&path);
+        }
+    }
+
+    pub(super) fn exposes_password(&self) -> bool {
+        let configured = self.password.is_some() || self.password_file.is_some();
+        let exposes =
+            |url: &Url| (configured || url.password.is_some()) && !url.tls && !url.is_loopback();
+        self.url.as_ref().is_some_and(exposes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use crate::Config;
+
+    fn parse(table: &str) -> crate::Result<Config> {
+        Config::parse(&format!("\n[mqtt]\n{table}"), Path::new("fyber.toml"))
+    }
+
+    #[test]
+    fn errors_give_line_and_cause_but_no_password() {
+        for (table, expected) in [
+            ("home_assistent = true", "line 3: unknown key `home_assistent`; did you mean"),
+            ("url = \"http://ann:73519@host\"", "line 3: the MQTT URL has an unknown scheme"),
+            ("password = 73519", "line 3: expected text in quotes"),
+            ("password = x73519", "line 3: "),
+            ("password = \"73519\"\npassword_file = \"p\"", "line 2: [mqtt] has both"),
+            ("url = \"mqtt://host\"\nca_file = \"ca\"", "write mqtts://"),
+            ("key_file = \"key\"", "needs both"),
+            ("prefix = \"site/#\"", "line 3: a prefix"),
+            ("max_rate = 0", "line 3: "),
+        ] {
+            let message = parse(table).unwrap_err().to_string();
+            assert!(message.contains(expected) && !message.contains("73519"), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_default_file_s_example_is_valid() {
+        let (_, example) = crate::config::DEFAULT_FILE.split_once("[mqtt]").unwrap();
+        assert!(!parse(example).unwrap().mqtt.is_enabled());
+        assert!(parse(&example.replace("# ", "")).unwrap().mqtt.is_enabled());
+    }
+
+    #[test]
+    fn debugging_shows_no_password() {
+        let config = parse("url = \"mqtt://ann:zzz@host\"\npassword = \"zzz\"").unwrap();
+        let shown = format!("{:?}", config.mqtt);
+        assert!(!shown.contains("zzz") && !shown.contains("122"), "{shown}");
+        assert!(config.mqtt.exposes_password());
+        assert!(!parse("url = \"mqtts://ann:zzz@host\"").unwrap().mqtt.exposes_password());
+    }
+}

@@ -1,0 +1,134 @@
+//! From the settings to the client's options, and from the client's errors to advice.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rumqttc::{
+    ConnectReturnCode, ConnectionError, DisconnectReasonCode, LastWill, MqttOptions,
+    NetworkOptions, QoS, StateError, TlsConfiguration, Transport,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+use zeroize::Zeroizing;
+
+use super::MqttConfig;
+use super::link::OFFLINE;
+use super::url::{Password, Url};
+use crate::{Error, Result, files};
+
+/// A broker that has fallen silent is noticed within twice this.
+const KEEP_ALIVE_SECONDS: u16 = 30;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// The broker is told, and drops larger messages. The longest command fits, all escaped.
+const MAX_INCOMING_PACKET: u32 = 8 << 10;
+const MAX_PASSWORD_FILE: u64 = 16 << 10;
+const MAX_PEM_FILE: u64 = 4 << 20;
+
+/// Reads the files afresh, so that a renewed certificate or password needs no restart.
+pub(super) fn options(settings: &MqttConfig) -> Result<MqttOptions> {
+    let url = settings.url.as_ref().ok_or_else(|| Error::refused("no MQTT broker is named"))?;
+    let client_id = settings.client_id.clone().unwrap_or_else(|| settings.prefix.to_string());
+    let will = LastWill::new(settings.prefix.status(), OFFLINE, QoS::AtLeastOnce, true, None);
+    let mut network = NetworkOptions::new();
+    network.set_tcp_nodelay(true);
+
+    // The session is clean: a command that had waited at the broker would outlive its expiry.
+    let mut options = MqttOptions::new(client_id, (url.host.as_str(), url.port));
+    options
+        .set_clean_start(true)
+        .set_last_will(will)
+        .set_keep_alive(KEEP_ALIVE_SECONDS)
+        .set_connect_timeout(CONNECT_TIMEOUT)
+        .set_max_packet_size(Some(MAX_INCOMING_PACKET))
+        .set_max_request_batch(64)
+        .set_network_options(network);
+    match (url.username.as_ref().or(settings.username.as_ref()), password(url, settings)?) {
+        (Some(username), Some(password)) => options.set_credentials(username, password.0.to_vec()),
+        (Some(username), None) => options.set_username(username),
+        (None, Some(password)) => options.set_password(password.0.to_vec()),
+        (None, None) => &mut options,
+    };
+    if url.tls {
+        options.set_transport(Transport::Tls(TlsConfiguration::Rustls(Arc::new(tls(settings)?))));
+    }
+    Ok(options)
+}
+
+fn password(url: &Url, settings: &MqttConfig) -> Result<Option<Password>> {
+    let given = url.password.as_ref().or(settings.password.as_ref());
+    let (None, Some(path)) = (given, &settings.password_file) else { return Ok(given.cloned()) };
+    let text = Zeroizing::new(files::read_text(path, MAX_PASSWORD_FILE)?);
+    match text.trim_matches('\n') {
+        line if line.is_empty() || line.contains('\n') => {
+            Err(Error::bad_file(path, None, "expected the password alone, on one line"))
+        }
+        line => Ok(Some(Password(Zeroizing::new(line.into())))),
+    }
+}
+
+fn tls(settings: &MqttConfig) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &settings.ca_file {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    if roots.is_empty() {
+        return Err(Error::refused("no certificate authority is known; set `ca_file` in [mqtt]"));
+    }
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, as docs/mqtt.md says")]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .map_err(|cause| Error::refused(format!("cannot set up TLS: {cause}")))?
+        .with_root_certificates(roots);
+    let (Some(certificate), Some(path)) = (&settings.certificate_file, &settings.key_file) else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let text = Zeroizing::new(files::read_text(path, MAX_PEM_FILE)?);
+    let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
+        .map_err(|_| Error::bad_file(path, None, "expected an unencrypted private key in PEM"))?;
+    builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|cause| {
+        Error::bad_file(path, None, format!("cannot be used with the certificate: {cause}"))
+    })
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let text = files::read_text(path, MAX_PEM_FILE)?;
+    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let found = found.ok().filter(|certificates| !certificates.is_empty());
+    found.ok_or_else(|| Error::bad_file(path, None, "expected certificates in PEM"))
+}
+
+/// Why a connection failed or ended, in an operator's terms.
+pub(super) fn explain(error: &ConnectionError) -> String {
+    use ConnectReturnCode as Code;
+    use ConnectionError::{ConnectionRefused, Io, MqttState, Timeout, Tls};
+    match error {
+        ConnectionRefused(Code::BadUserNamePassword | Code::NotAuthorized) => {
+            "it refused the login; check the user name and the password".to_owned()
+        }
+        ConnectionRefused(Code::RefusedProtocolVersion | Code::UnsupportedProtocolVersion) => {
+            "it does not speak MQTT 5".to_owned()
+        }
+        ConnectionRefused(code) => format!("it refused the connection ({code:?})"),
+        MqttState(StateError::ServerDisconnect {
+            reason_code: DisconnectReasonCode::SessionTakenOver,
+            ..
+        }) => "another client has the same id; give each gateway its own `prefix`".to_owned(),
+        MqttState(StateError::ServerDisconnect { reason_code, .. }) => {
+            format!("it ended the connection ({reason_code:?})")
+        }
+        MqttState(StateError::ConnectionAborted) => "it closed the connection".to_owned(),
+        MqttState(StateError::AwaitPingResp) | Timeout(_) => "it does not answer".to_owned(),
+        MqttState(
+            StateError::Io(cause) | StateError::Deserialization(rumqttc::Error::Io(cause)),
+        )
+        | Io(cause) => cause.to_string(),
+        Tls(cause) => {
+            format!("TLS failed ({cause}); check `ca_file`, the host's name and the port")
+        }
+        _ => error.to_string(),
+    }
+}

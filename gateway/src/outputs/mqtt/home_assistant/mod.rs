@@ -1,0 +1,114 @@
+//! Keeping Home Assistant's picture of the fleet up to date, through retained messages.
+//!
+//! It stamps a value with the time of its arrival, so it gets only each sensor's newest.
+
+mod discovery;
+mod units;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use self::discovery::Picture;
+use super::link::{Fault, Link};
+use super::{MqttConfig, SharedStore};
+use crate::DeviceInfo;
+
+const PERIOD: Duration = Duration::from_millis(500);
+/// A large fleet is surveyed less often, so that surveys take one part in this many of the time.
+const SURVEY_SHARE: u32 = 25;
+const DEVICES_AT_ONCE: usize = 64;
+
+/// Lasts for one connection.
+pub(super) struct Announcer<'a> {
+    link: &'a Link,
+    store: &'a SharedStore,
+    settings: &'a MqttConfig,
+    /// What the broker has accepted, by device.
+    shown: HashMap<String, Shown>,
+}
+
+struct Shown {
+    picture: Picture,
+    has_new_readings: bool,
+}
+
+impl<'a> Announcer<'a> {
+    pub(super) fn new(link: &'a Link, store: &'a SharedStore, settings: &'a MqttConfig) -> Self {
+        Self { link, store, settings, shown: HashMap::new() }
+    }
+
+    /// Publishes what has changed or, after Home Assistant's `birth`, everything. Returns how long
+    /// to rest.
+    pub(super) async fn update(&mut self, birth: bool) -> Result<Duration, Fault> {
+        if birth {
+            self.shown.clear();
+        }
+        self.catch_up().await?;
+        let survey = self.store.call(|gateway| {
+            let start = Instant::now();
+            Ok((gateway.devices()?, start.elapsed()))
+        });
+        let (mut devices, spent) = survey.await?;
+        devices.retain(|device| {
+            let shown = self.shown.get(&device.name);
+            shown.is_none_or(|shown| shown.has_new_readings || !shown.picture.describes(device))
+        });
+
+        let mut outcome = Ok(PERIOD.max(SURVEY_SHARE * spent));
+        for some in devices.chunks(DEVICES_AT_ONCE) {
+            match self.show(some).await {
+                Ok(()) => (),
+                // The others need not wait for a device that the broker refuses.
+                Err(refusal @ Fault::Refused { .. }) => outcome = Err(refusal),
+                Err(fault) => return Err(fault),
+            }
+        }
+        outcome
+    }
+
+    /// Works through the whole backlog before anything is shown.
+    async fn catch_up(&mut self) -> Result<(), Fault> {
+        loop {
+            let start = Instant::now();
+            let step = self.store.call(|gateway| gateway.store().update_newest()).await?;
+            for device in &step.devices {
+                if let Some(shown) = self.shown.get_mut(device) {
+                    shown.has_new_readings = true;
+                }
+            }
+            if !step.more {
+                return Ok(());
+            }
+            // The nodes get the store for at least half of the time.
+            tokio::time::sleep(start.elapsed()).await;
+        }
+    }
+
+    async fn show(&mut self, devices: &[DeviceInfo]) -> Result<(), Fault> {
+        let devices = devices.to_vec();
+        let pictures = self.store.call(move |gateway| {
+            let picture = |device: DeviceInfo| {
+                Ok(Picture::new(&device, gateway.store().newest(&device.name)?))
+            };
+            devices.into_iter().map(picture).collect::<crate::Result<Vec<_>>>()
+        });
+        let pictures = pictures.await?;
+        let mut messages = Vec::new();
+        for picture in &pictures {
+            let before = self.shown.get(picture.device()).map(|shown| &shown.picture);
+            messages.extend(picture.changes(before, self.settings));
+        }
+        self.link.deliver(&messages).await?;
+
+        for mut picture in pictures {
+            let device = picture.device().to_owned();
+            // Only now: until the broker has the removal, these rows are what remembers it.
+            if picture.take_removal() {
+                let device = device.clone();
+                self.store.call(move |gateway| gateway.store().forget_newest(&device)).await?;
+            }
+            self.shown.insert(device, Shown { picture, has_new_readings: false });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Readings, commands and Home Assistant's discovery, through an MQTT 5 broker.
+//!
+//! A [`Publisher`] has its own thread and its own connection to the store, so a broker that is
+//! slow or down never delays a node. Whatever is still to be published is in the store, and counts
+//! as published only once the broker has acknowledged it: no queue can overflow or be lost.
+
+mod commands;
+mod config;
+mod connection;
+mod home_assistant;
+mod link;
+mod readings;
+mod senml;
+mod session;
+mod topics;
+mod url;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+pub use self::config::MqttConfig;
+use self::readings::Cursor;
+use self::session::Output;
+use crate::server::{Throttle, runtime, spawn_thread};
+use crate::{Gateway, Result};
+
+/// The MQTT output at work. Dropping this stops it, and waits until its place is saved.
+#[derive(Debug)]
+pub struct Publisher {
+    stop: watch::Sender<bool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Publisher {
+    /// Starts publishing what `gateway` stores. Only one may run on a store at a time.
+    ///
+    /// A missing URL, certificate or password file is an error. A broker that cannot be reached is
+    /// not: it is logged, and tried again for ever.
+    pub fn start(mut gateway: Gateway, mut settings: MqttConfig) -> Result<Self> {
+        if let Some(folder) = gateway.folder() {
+            settings.find_files_in(&folder.0);
+        }
+        connection::options(&settings)?;
+        if settings.exposes_password() {
+            tracing::warn!("the MQTT password crosses the network unencrypted; use mqtts://");
+        }
+        let cursor = Cursor::load(&mut gateway)?;
+        let store = SharedStore(Arc::new(Mutex::new(gateway)));
+        let (stop, stopped) = watch::channel(false);
+        let runtime = runtime()?;
+        let thread = spawn_thread("fyber-mqtt", move || {
+            runtime.block_on(Output::run(settings, store, cursor, stopped));
+            // A name server that does not answer must not hold up the stop.
+            runtime.shutdown_timeout(Duration::from_secs(1));
+        })?;
+        Ok(Self { stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.stop.send_replace(true);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// Keeps the store's blocking calls off the thread that must answer the broker.
+struct SharedStore(Arc<Mutex<Gateway>>);
+
+impl SharedStore {
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let gateway = self.0.clone();
+        let work = move || work(&mut gateway.lock().unwrap_or_else(PoisonError::into_inner));
+        let outcome = tokio::task::spawn_blocking(work).await;
+        outcome.map_err(|cause| crate::Error::Store { cause: cause.to_string() })?
+    }
+}
+
+/// Logs a lasting fault when it begins and every ten minutes, and spaces out the retries.
+#[derive(Default)]
+struct Trouble {
+    failures: u32,
+    complaints: Throttle,
+}
+
+impl Trouble {
+    const FIRST_WAIT: Duration = Duration::from_millis(250);
+    const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+    fn report(&mut self, message: impl std::fmt::Display) {
+        if self.complaints.allows(Duration::from_secs(600)) {
+            tracing::warn!("{message}");
+        }
+    }
+
+    async fn back_off(&mut self) {
+        let wait = Self::FIRST_WAIT.saturating_mul(2_u32.saturating_pow(self.failures));
+        self.failures = self.failures.saturating_add(1);
+        tokio::time::sleep(wait.min(Self::LONGEST_WAIT)).await;
+    }
+}

@@ -1,0 +1,158 @@
+//! Every topic, and how users' names become parts of topics and identifiers.
+
+use std::fmt::{self, Write};
+
+use percent_encoding::percent_decode;
+use serde::Deserialize;
+
+const MAX_PREFIX: usize = 100;
+
+/// The first levels of a family of topics.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Prefix(String);
+
+impl Prefix {
+    pub(super) fn of_readings() -> Self {
+        Self("fyber".to_owned())
+    }
+
+    pub(super) fn of_discovery() -> Self {
+        Self("homeassistant".to_owned())
+    }
+
+    pub(super) fn status(&self) -> String {
+        format!("{self}/status")
+    }
+
+    pub(super) fn reading(&self, device: &str, name: &str) -> String {
+        format!("{self}/readings/{}/{}", Level(device), Level(name))
+    }
+
+    pub(super) fn commands_filter(&self) -> String {
+        format!("{self}/commands/+")
+    }
+
+    /// The device that a message on `topic` is a command for.
+    pub(super) fn commanded_device(&self, topic: &[u8]) -> Option<String> {
+        let level = topic.strip_prefix(self.0.as_bytes())?.strip_prefix(b"/commands/")?;
+        Some(percent_decode(level).decode_utf8_lossy().into_owned())
+    }
+
+    pub(super) fn results(&self, device: &str) -> String {
+        format!("{self}/results/{}", Level(device))
+    }
+
+    pub(super) fn state(&self, device: &str, name: &str) -> String {
+        format!("{self}/state/{}/{}", Level(device), Level(name))
+    }
+
+    pub(super) fn availability(&self, device: &str) -> String {
+        format!("{self}/availability/{}", Level(device))
+    }
+
+    /// Below the discovery prefix, for the gateway whose own topics begin with `gateway`.
+    pub(super) fn discovery(&self, gateway: &Self, device: &str) -> String {
+        format!("{self}/device/{}/{}/config", identifier(&gateway.0, ""), identifier(device, ""))
+    }
+}
+
+impl TryFrom<String> for Prefix {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let prefix = text.trim().trim_end_matches('/');
+        let bad = |c| matches!(c, '+' | '#') || is_forbidden(c);
+        if !(1..=MAX_PREFIX).contains(&prefix.len())
+            || prefix.starts_with('$')
+            || prefix.contains(bad)
+        {
+            return Err(format!(
+                "a prefix has 1 to {MAX_PREFIX} bytes, no `+`, `#` or control characters, and no \
+                 `$` at its start"
+            ));
+        }
+        Ok(Self(prefix.to_owned()))
+    }
+}
+
+impl fmt::Display for Prefix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A broker may hang up on a topic that has a control character or a Unicode noncharacter.
+fn is_forbidden(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe
+}
+
+/// A name as exactly one level of a topic: percent-encoded, but only where it must be.
+struct Level<'a>(&'a str);
+
+impl fmt::Display for Level<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| {
+            if matches!(c, '/' | '+' | '#' | '%') || is_forbidden(c) {
+                f.write_str(&in_hex(c, "%"))
+            } else {
+                f.write_char(c)
+            }
+        })
+    }
+}
+
+/// Spells `name` in ASCII letters, digits, `-`, `_` and `punctuation`. Any other byte becomes `__`
+/// and two hex digits. Different names stay different.
+pub(super) fn identifier(name: &str, punctuation: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || punctuation.contains(c);
+    let mut spelling = String::with_capacity(name.len());
+    let mut chars = name.chars().peekable();
+    while let Some(c) = chars.next() {
+        // An underscore stands for itself unless it could be taken for the start of an escape.
+        if is_plain(c) || c == '_' && chars.peek().copied().is_none_or(is_plain) {
+            spelling.push(c);
+        } else {
+            spelling.push_str(&in_hex(c, "__"));
+        }
+    }
+    spelling
+}
+
+fn in_hex(c: char, mark: &str) -> String {
+    c.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("{mark}{byte:02X}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn a_name_is_one_level_and_comes_back() {
+        let prefix = Prefix::try_from("site/north/".to_owned()).unwrap();
+        assert_eq!(
+            prefix.reading("Kühlraum #3", "a/b+50%\u{ffff}"),
+            "site/north/readings/Kühlraum %233/a%2Fb%2B50%25%EF%BF%BF"
+        );
+        let device = |topic: &str| prefix.commanded_device(topic.as_bytes());
+        assert_eq!(device("site/north/commands/Kühlraum %233").unwrap(), "Kühlraum #3");
+        assert_eq!(device("site/north/results/a"), None);
+    }
+
+    #[test]
+    fn identifiers_keep_plain_names_and_never_collide() {
+        assert_eq!(identifier("pm2_5-a_01_", ""), "pm2_5-a_01_");
+        assert_eq!(identifier("Kühl 3.1", "."), "K__C3__BChl__203.1");
+
+        let mut names = vec![String::new()];
+        let mut seen = HashSet::new();
+        for _ in 0..6 {
+            let longer =
+                |name: &String| ['_', ' ', '2', '0', '5', 'F'].map(|c| format!("{name}{c}"));
+            names = names.iter().flat_map(longer).collect();
+            assert!(names.iter().all(|name| seen.insert(identifier(name, ""))));
+        }
+    }
+}
