@@ -148,7 +148,11 @@ impl Link {
             readings_went_last: false,
             hints: session::HintLimit::default(),
             // A node that reboots before an attempt has run out must still try both keys.
-            silent_candidates: if boot.count % 4 == 0 { SuiteSet::LINKED } else { SuiteSet::EMPTY },
+            silent_candidates: if boot.count.is_multiple_of(4) {
+                SuiteSet::LINKED
+            } else {
+                SuiteSet::EMPTY
+            },
             maintenance_fulls: 0,
             keys_rest_until: (boot.resting_boots == 0).then(Instant::default),
             clock: None,
