@@ -1,7 +1,7 @@
 //! Runs each command at most once, whatever the link repeats and wherever the power fails.
 
 use fyber_proto::wire::call::CommandReport;
-use fyber_proto::{CommandId, CommandOutcome, MAX_COMMAND, MAX_RESULT};
+use fyber_proto::{CommandId, CommandOutcome, Instant, MAX_COMMAND, MAX_RESULT};
 use heapless::Vec;
 use serde::{Deserialize, Serialize};
 
@@ -19,8 +19,8 @@ struct Last {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     Idle,
-    /// The application has yet to take it.
-    Offered,
+    /// The application has until then to take it.
+    Offered(Instant),
     Running,
     /// The gateway has yet to hear the outcome.
     Finished,
@@ -40,7 +40,7 @@ impl Commands {
 
     /// Whether the application has a command that it has not finished.
     pub(crate) fn is_busy(&self) -> bool {
-        matches!(self.stage, Stage::Offered | Stage::Running)
+        matches!(self.stage, Stage::Offered(_) | Stage::Running)
     }
 
     pub(crate) fn receive(
@@ -48,7 +48,7 @@ impl Commands {
         cx: &mut Context<'_>,
         id: CommandId,
         payload: &[u8],
-        expired: bool,
+        expires: Instant,
     ) -> Result<(), StorageError> {
         if self.is_busy() {
             return Ok(());
@@ -60,7 +60,7 @@ impl Commands {
         let last =
             self.last.insert(Last { id, outcome: CommandOutcome::Unknown, result: Vec::new() });
         self.payload.clear();
-        if expired {
+        if cx.now >= expires {
             last.outcome = CommandOutcome::Expired;
         } else if self.payload.extend_from_slice(payload).is_err() {
             last.fail(b"too long");
@@ -70,13 +70,26 @@ impl Commands {
             return Err(error);
         }
         if last.outcome == CommandOutcome::Unknown {
-            self.stage = Stage::Offered;
+            self.stage = Stage::Offered(expires);
         }
         Ok(())
     }
 
-    pub(crate) fn take(&mut self) -> Option<&[u8]> {
-        (self.stage == Stage::Offered).then(|| {
+    /// When the command that the application has yet to take expires.
+    pub(crate) fn expiry(&self) -> Option<Instant> {
+        if let Stage::Offered(expires) = self.stage { Some(expires) } else { None }
+    }
+
+    pub(crate) fn expire(&mut self, now: Instant) {
+        if let (Stage::Offered(expires), Some(last)) = (self.stage, &mut self.last)
+            && now >= expires
+        {
+            (last.outcome, self.stage) = (CommandOutcome::Expired, Stage::Finished);
+        }
+    }
+
+    pub(crate) fn take(&mut self, now: Instant) -> Option<&[u8]> {
+        self.expiry().filter(|&expires| now < expires).map(|_| {
             self.stage = Stage::Running;
             &self.payload[..]
         })

@@ -144,10 +144,14 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     }
 
     /// A command to run. Each is returned once, also across power cuts, and the next comes only
-    /// after [`finish_command`](Self::finish_command). Its expiry is judged when it arrives, so ask
-    /// after each datagram.
-    pub fn take_command(&mut self) -> Option<&[u8]> {
-        self.link.commands.take()
+    /// after [`finish_command`](Self::finish_command). One that is not taken in time expires.
+    pub fn take_command(&mut self, now: Instant) -> Option<&[u8]> {
+        self.link.commands.take(now)
+    }
+
+    /// Whether a command has arrived and is yet to be taken.
+    pub fn has_command(&self) -> bool {
+        self.link.commands.expiry().is_some()
     }
 
     /// Reports how the command that was taken went, with up to 128 bytes for the operator.

@@ -127,7 +127,7 @@ impl Cli {
             Action::Credential(action) => action.run(console),
             Action::Key(action) => action.run(&mut global.open()?, console),
             Action::Config(action) => action.run(&global, console),
-            Action::Backup { folder } => gateway::backup(&global.open()?, &folder, console),
+            Action::Backup { folder } => gateway::backup(&global.open_store()?, &folder, console),
             Action::Params => kem::params(console),
             Action::Vectors(vectors) => vectors.run(console),
             Action::Manual { out } => manual::write_pages(&out),

@@ -151,7 +151,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
 
     fn step(&mut self, application: &mut impl Application, buffer: &mut [u8]) {
         loop {
-            if let Some(command) = self.node.take_command() {
+            if let Some(command) = self.node.take_command(now()) {
                 let failure = application.command(command).err().map(|error| error.to_string());
                 self.node.finish_command(failure.as_ref().map_or(Ok(&[]), |f| Err(f.as_bytes())));
             }

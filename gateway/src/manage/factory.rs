@@ -169,7 +169,8 @@ impl PublicKeys {
 
 impl Gateway {
     /// Registers all the devices in a factory's manifest, or none. Those that are registered
-    /// already are skipped. With `replace`, one whose name is taken replaces that device's board.
+    /// already, or were and have been replaced, are skipped.
+    /// With `replace`, one whose name is taken replaces that device's board.
     ///
     /// `progress` is told how many lines are done, and of how many.
     pub fn import_manifest(
@@ -241,6 +242,7 @@ impl Gateway {
     fn is_registered(&self, enrolment: &Enrolment, replace: bool) -> Result<bool> {
         match (self.store.registration(&enrolment.name)?, self.store.holder(enrolment.id)?) {
             (Some(found), _) if found.id == enrolment.id => Ok(true),
+            _ if self.store.was_replaced(enrolment.id)? => Ok(true),
             (_, Some(holder)) => {
                 Err(Error::refused(format!("this credential is already enrolled as {holder:?}")))
             }

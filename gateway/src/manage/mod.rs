@@ -78,6 +78,10 @@ impl Gateway {
         // First, since a newer version's configuration would only look misspelt.
         let store = Store::open(&folder.store())?;
         let config = config.map_or_else(|| Config::read(folder.config()), Ok)?;
+        #[cfg(feature = "mqtt")]
+        if config.mqtt.has_password() {
+            files::make_private(&folder.config());
+        }
         Ok(Self { home: Home::Folder(folder), config, store })
     }
 

@@ -51,6 +51,11 @@ impl Store {
         Ok(self.db.first(sql, [id.0], |row| row.get(0))?)
     }
 
+    /// Whether another board has taken this credential's place.
+    pub(crate) fn was_replaced(&self, id: DeviceId) -> Result<bool> {
+        Ok(self.db.value("SELECT count(*) FROM replaced_credentials WHERE id = ?", [id.0])?)
+    }
+
     /// Registers all of `enrolments` or none. One whose name is taken replaces that device's board.
     pub(crate) fn enrol(&mut self, enrolments: &[Enrolment], now: Timestamp) -> Result<()> {
         self.write(|db| {
@@ -172,6 +177,10 @@ fn replace(
     new: &Enrolment,
     now: Timestamp,
 ) -> SqlResult<DeviceRow> {
+    db.run(
+        "INSERT OR IGNORE INTO replaced_credentials SELECT credential_id FROM devices WHERE id = ?",
+        [row],
+    )?;
     db.run(
         "UPDATE devices SET credential_id = ?, class = ?, enrolled = ?, revoked = NULL,
              epoch = epoch + 1, suite = NULL, supported_suites = 0, firmware = NULL,

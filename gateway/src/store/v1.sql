@@ -24,6 +24,9 @@ CREATE TABLE devices (
 ) STRICT;
 CREATE INDEX devices_by_revision ON devices (revision);
 
+-- The credentials of boards that were replaced, so that no old manifest lets one back in.
+CREATE TABLE replaced_credentials (id BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
+
 -- All that a batch of readings changes about a device, packed into few pages.
 CREATE TABLE activity (
     device INTEGER PRIMARY KEY REFERENCES devices,

@@ -31,6 +31,11 @@ fn a_factory_needs_and_returns_only_public_keys() {
         );
     }
     assert_eq!(gateway.device("a").unwrap().id, credential.device_id());
+
+    // An old manifest does not let a replaced board back in.
+    let successor = gateway.reissue("a").unwrap();
+    assert_eq!(gateway.import_manifest(&path("manifest"), true, |_, _| ()).unwrap().added, 0);
+    assert_eq!(gateway.device("a").unwrap().id, successor.device_id());
 }
 
 #[test]

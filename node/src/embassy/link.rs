@@ -10,7 +10,7 @@ use embassy_time::Instant;
 
 use super::NetworkError;
 use super::state::Shared;
-use crate::{Event, MAX_COMMAND, Reading, Stats, SubmitError, Suite};
+use crate::{Event, MAX_COMMAND, Reading, Stats, SubmitError, Suite, Time};
 
 /// Sends readings and receives commands. Copies are cheap, and up to eight tasks may wait on them.
 ///
@@ -21,8 +21,15 @@ pub struct Link<'d>(pub(super) &'d RefCell<Shared<'d>>);
 impl<'d> Link<'d> {
     /// Queues a reading, waiting for room if the queue is full.
     pub async fn send(self, reading: &Reading<'_>) -> Result<(), SubmitError> {
-        self.until(|| Some(self.try_send(reading)).filter(|r| *r != Err(SubmitError::QueueFull)))
-            .await
+        let start = Instant::now();
+        self.until(|| {
+            let mut reading = *reading;
+            if let Time::Age(age) = &mut reading.time {
+                *age = age.saturating_add(start.elapsed().as_millis());
+            }
+            Some(self.try_send(&reading)).filter(|result| *result != Err(SubmitError::QueueFull))
+        })
+        .await
     }
 
     /// Queues a reading, or refuses it with [`SubmitError::QueueFull`].
@@ -50,8 +57,13 @@ impl<'d> Link<'d> {
     }
 
     /// Waits until the gateway has every reading and result, and has no command for this node.
+    /// It also returns when all that is left is a command for [`Self::command`] to take.
     pub async fn flush(self) {
-        self.until(|| (self.may_sleep() && self.0.borrow().node.is_settled()).then_some(())).await;
+        let is_flushed = || {
+            let node = &self.0.borrow().node;
+            node.is_settled() || (node.queued() == 0 && node.has_command())
+        };
+        self.until(|| (self.may_sleep() && is_flushed()).then_some(())).await;
     }
 
     /// Whether the network may be off until [`Self::deadline`], or the next reading or result.

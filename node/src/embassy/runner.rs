@@ -98,6 +98,10 @@ impl<'d> Runner<'d> {
         loop {
             let index = self.lookup.wait().await;
             self.gateways[usize::from(index)].look_up(self.stack).await;
+            // A request made meanwhile for the same gateway has just been answered.
+            if let Some(other) = self.lookup.try_take().filter(|&other| other != index) {
+                self.lookup.signal(other);
+            }
             self.looked_up.signal(index);
         }
     }

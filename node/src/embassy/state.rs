@@ -76,6 +76,7 @@ pub(super) trait AnyNode {
     fn queued(&self) -> u64;
     fn check_in(&mut self);
     fn take_command(&mut self) -> Option<&[u8]>;
+    fn has_command(&self) -> bool;
     fn finish_command(&mut self, result: Result<&[u8], &[u8]>);
     fn poll_event(&mut self) -> Option<Event>;
     fn stats(&self) -> &Stats;
@@ -123,7 +124,11 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> AnyNode for Node<B, S, Q,
     }
 
     fn take_command(&mut self) -> Option<&[u8]> {
-        self.take_command()
+        self.take_command(now())
+    }
+
+    fn has_command(&self) -> bool {
+        self.has_command()
     }
 
     fn finish_command(&mut self, result: Result<&[u8], &[u8]>) {

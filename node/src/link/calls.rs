@@ -262,8 +262,8 @@ impl Link {
             Response::Done => self.maintenance_fulls = 0,
             Response::Command { id, lifetime_millis, payload } if !maintenance => {
                 self.status = UNKNOWN_STATUS;
-                let expired = cx.now.millis_since(asked_at) >= lifetime_millis;
-                if let Err(error) = self.commands.receive(cx, id, payload, expired) {
+                let expires = asked_at.after_millis(lifetime_millis);
+                if let Err(error) = self.commands.receive(cx, id, payload, expires) {
                     self.notify(Event::Failed(error.into()));
                 }
             }

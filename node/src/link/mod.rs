@@ -186,6 +186,7 @@ impl Link {
         if self.timer.take_if(|timer| *timer <= cx.now).is_some() {
             self.handle_timeout(cx);
         }
+        self.commands.expire(cx.now);
         if self.next_poll().is_some_and(|due| due <= cx.now) {
             self.check_in();
         }
@@ -226,7 +227,10 @@ impl Link {
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        [self.timer, self.paced, self.next_poll()].into_iter().flatten().min()
+        [self.timer, self.paced, self.next_poll(), self.commands.expiry()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub(crate) fn may_sleep(&self) -> bool {

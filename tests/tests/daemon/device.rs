@@ -103,7 +103,7 @@ impl Device {
         self.transmit();
         while let Ok(length) = self.socket.recv(&mut buffer) {
             let _ = self.node.handle_datagram(self.now(), 0, &mut buffer[..length]);
-            if let Some(command) = self.node.take_command() {
+            if let Some(command) = self.node.take_command(self.now()) {
                 self.commands.push(String::from_utf8_lossy(command).into_owned());
                 self.node.finish_command(Ok(b"ok"));
             }

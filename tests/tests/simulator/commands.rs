@@ -128,3 +128,16 @@ fn a_kept_response_is_never_taken_for_that_of_a_later_call() {
     world.run_for(20 * HOUR);
     assert_eq!(world.ledger.commands_run(), 0);
 }
+
+#[test]
+fn a_command_that_the_application_does_not_take_in_time_expires() {
+    let mut world = World::connected(Profile::default());
+    world.devices[0].attentive = false;
+    world.command(0, 1, MINUTE);
+    world.run_for(SECOND);
+    assert!(world.devices[0].node.as_ref().unwrap().has_command());
+    world.run_for(2 * MINUTE);
+    world.devices[0].attentive = true;
+    world.deliver(0);
+    assert_eq!((world.ledger.commands_run(), states(&world)), (0, vec![CommandState::Expired]));
+}

@@ -92,7 +92,7 @@ fn a_reading_that_the_broker_refuses_is_not_lost() {
 }
 
 #[test]
-fn a_bad_url_or_a_missing_file_stops_the_start() {
+fn a_bad_url_or_file_stops_the_start_but_a_missing_file_does_not() {
     let site = Site::with(&[]);
     let serve = |url: &str| site.start(&format!("serve --listen 127.0.0.1:0 --mqtt {url}"));
     let mut server = serve("mqtt://ann:sesame@127.0.0.1:port");
@@ -102,7 +102,10 @@ fn a_bad_url_or_a_missing_file_stops_the_start() {
 
     site.write("fyber-data/fyber.toml", "[mqtt]\nca_file = 'ca.pem'");
     serve("mqtt://127.0.0.1:1").fails("write mqtts://");
-    serve("mqtts://127.0.0.1:1").fails("ca.pem");
+    let without_the_file = serve("mqtts://127.0.0.1:1");
+    logs(&without_the_file, "ca.pem");
+    logs(&without_the_file, "listening");
+    drop(without_the_file);
     site.write("fyber-data/ca.pem", "no certificate");
     serve("mqtts://127.0.0.1:1").fails("expected certificates in PEM");
 }

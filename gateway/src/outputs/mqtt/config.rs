@@ -83,6 +83,11 @@ impl MqttConfig {
         }
     }
 
+    /// Whether the configuration file itself holds a password.
+    pub(crate) fn has_password(&self) -> bool {
+        self.password.is_some() || self.url.as_ref().is_some_and(|url| url.password.is_some())
+    }
+
     pub(super) fn exposes_password(&self) -> bool {
         let configured = self.password.is_some() || self.password_file.is_some();
         let exposes =

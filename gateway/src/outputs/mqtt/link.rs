@@ -71,7 +71,7 @@ impl Link {
         self.deliver_counting(messages, |_| ()).await
     }
 
-    /// Also tells `accepted` each index, in order, up to the first message that fails.
+    /// Also tells `accepted` the index of each message accepted, in order, even after a refusal.
     pub(super) async fn deliver_counting(
         &self,
         messages: &[Message],
@@ -85,19 +85,23 @@ impl Link {
             let publish = || self.client.try_publish_tracked(topic, payload.as_str(), options);
             notices.push(fits.then(publish).transpose().map_err(Fault::lost)?);
         }
+        let mut outcome = Ok(());
         for (index, (notice, Message { topic, .. })) in
             notices.into_iter().zip(messages).enumerate()
         {
-            let notice = notice.ok_or_else(|| Fault::refused(topic, format_args!("too large")))?;
+            let Some(notice) = notice else {
+                outcome = outcome.and(Err(Fault::refused(topic, format_args!("too large"))));
+                continue;
+            };
             match answer(notice.wait_completion_async()).await? {
                 Ok(()) => accepted(index),
                 Err(PublishNoticeError::V5PubAck(reason)) => {
-                    return Err(Fault::refused(topic, reason));
+                    outcome = outcome.and(Err(Fault::refused(topic, reason)));
                 }
                 Err(cause) => return Err(Fault::lost(cause)),
             }
         }
-        Ok(())
+        outcome
     }
 
     /// Subscribes to what is published from now on, with each message's retain flag as it was sent.

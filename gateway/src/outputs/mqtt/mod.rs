@@ -25,7 +25,7 @@ pub use self::config::MqttConfig;
 use self::readings::Cursor;
 use self::session::Output;
 use crate::server::{Throttle, runtime, spawn_thread};
-use crate::{Gateway, Result};
+use crate::{Error, Gateway, Result};
 
 /// The MQTT output at work. Dropping this stops it, and waits until its place is saved.
 #[derive(Debug)]
@@ -37,13 +37,17 @@ pub struct Publisher {
 impl Publisher {
     /// Starts publishing what `gateway` stores. Only one may run on a store at a time.
     ///
-    /// A missing URL, certificate or password file is an error. A broker that cannot be reached is
-    /// not: it is logged, and tried again for ever.
+    /// A missing URL or a malformed file is an error. A missing file, or a broker that cannot be
+    /// reached, is not: it is logged, and tried again for ever.
     pub fn start(mut gateway: Gateway, mut settings: MqttConfig) -> Result<Self> {
         if let Some(folder) = gateway.folder() {
             settings.find_files_in(&folder.0);
         }
-        connection::options(&settings)?;
+        match connection::options(&settings) {
+            // A backup lacks these files, and a restored gateway must serve its nodes all the same.
+            Ok(_) | Err(Error::MissingFile { .. } | Error::Io { .. }) => {}
+            Err(error) => return Err(error),
+        }
         if settings.exposes_password() {
             tracing::warn!("the MQTT password crosses the network unencrypted; use mqtts://");
         }
@@ -78,7 +82,7 @@ impl SharedStore {
         let gateway = self.0.clone();
         let work = move || work(&mut gateway.lock().unwrap_or_else(PoisonError::into_inner));
         let outcome = tokio::task::spawn_blocking(work).await;
-        outcome.map_err(|cause| crate::Error::Store { cause: cause.to_string() })?
+        outcome.map_err(|cause| Error::Store { cause: cause.to_string() })?
     }
 }
 

@@ -100,7 +100,15 @@ impl Cursor {
             )
         });
         let messages: Vec<_> = messages.collect();
-        link.deliver_counting(&messages, |index| self.0.set(page.readings[index].id)).await?;
+        // The cursor stops at the first reading that is refused.
+        let mut next = 0;
+        let advance = |index: usize| {
+            if index == next {
+                self.0.set(page.readings[index].id);
+                next += 1;
+            }
+        };
+        link.deliver_counting(&messages, advance).await?;
         Ok(messages.len() as u64)
     }
 }

@@ -109,6 +109,8 @@ pub(crate) struct Device {
     is_awake: bool,
     /// Whether the application finishes commands at once.
     pub(crate) obedient: bool,
+    /// Whether it takes them at all.
+    pub(crate) attentive: bool,
     pub(crate) events: Vec<(u64, NodeEvent)>,
     pub(crate) wake_ups: u64,
     pub(crate) bytes: u64,
@@ -137,6 +139,7 @@ impl Device {
             last_sent: 0,
             is_awake: false,
             obedient: true,
+            attentive: true,
             events: Vec::new(),
             wake_ups: 0,
             bytes: 0,
@@ -315,7 +318,9 @@ impl World {
                 return self.power_off(index, downtime);
             }
             let Some(node) = &mut device.node else { return };
-            if let Some(command) = node.take_command() {
+            if device.attentive
+                && let Some(command) = node.take_command(now)
+            {
                 self.ledger.note_run(command, self.now);
                 if device.obedient {
                     node.finish_command(Ok(b"done"));
