@@ -31,7 +31,8 @@ pub(crate) struct KeysUsed {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SuiteKeys {
     gateway: Place,
-    /// For a stored gateway key: its rank among all suites' by when it became current, and its id.
+    /// The gateway key last installed or proven: its rank in time among all suites', and its id.
+    /// A candidate counts, because the gateway may have seen it proven when the node has not.
     adopted: Option<(u16, KeyId)>,
     gateway_candidate: Option<Place>,
     /// Generations and their seeds, newest first. Superseded ones stay for a gateway that has been
@@ -146,7 +147,14 @@ impl SuiteKeys {
         let item = ItemKey::gateway_key(suite, place == Place::Second);
         cx.storage.write(item, &buffer[..item_length])?;
         keys.gateway_candidate = Some(place);
+        keys.adopt(cx, id)?;
         Ok(cx.save(ItemKey::suite_keys(suite), &keys)?)
+    }
+
+    fn adopt(&mut self, cx: &mut Context<'_>, id: KeyId) -> Result<(), StorageError> {
+        let rank = last_adopted(cx)?.map_or(0, |(rank, _)| rank.saturating_add(1));
+        self.adopted = Some((rank, id));
+        Ok(())
     }
 
     /// Makes the keys of a confirmed Full the current ones, and says whether any is new.
@@ -162,11 +170,9 @@ impl SuiteKeys {
         }
         let is_new = keys.gateway != used.gateway || (keys.newest_is_candidate && unknown == 0);
         let replaced = core::mem::replace(&mut keys.gateway, used.gateway);
-        if replaced != used.gateway {
-            let rank = last_adopted(cx)?.map_or(0, |(rank, _)| rank.saturating_add(1));
-            keys.adopted = Some((rank, used.gateway_id));
+        if keys.gateway_candidate.take().is_some() {
+            keys.adopt(cx, used.gateway_id)?;
         }
-        keys.gateway_candidate = None;
         keys.node.drain(..unknown);
         keys.newest_is_candidate = false;
         cx.save(ItemKey::suite_keys(suite), &keys)?;

@@ -133,6 +133,10 @@ impl Path {
     }
 
     pub(crate) fn count_sent(&mut self, now: Instant) {
+        // No answer is due before a paced burst is out.
+        if self.tries == 0 {
+            self.silent_since = now;
+        }
         if now >= self.next_burst {
             self.sent_in_burst = 0;
             self.next_burst = now.after_millis(self.burst_interval.into());

@@ -169,9 +169,17 @@ fn recover(world: &mut World) {
     world.settle_within(DAY);
     world.audit();
 
-    // Key updates rest for six hours after a failure.
-    world.run_for(6 * HOUR);
-    retire_unused_keys(world);
+    // Key updates rest for six hours after a failure, and a key that the faults have left in doubt
+    // may cost each suite one more.
+    for _ in 0..4 {
+        world.run_for(6 * HOUR);
+        retire_unused_keys(world);
+        if world.host.gateway.keys().unwrap().len() == 1 {
+            break;
+        }
+        (0..world.devices.len()).for_each(|device| world.measure(device));
+        world.settle_within(DAY);
+    }
     let commands: Vec<_> =
         (0..world.devices.len()).map(|device| world.command(device, 300, 2 * DAY)).collect();
     world.run_for(SECOND);

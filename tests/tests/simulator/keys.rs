@@ -196,3 +196,20 @@ fn a_restored_gateway_keeps_a_key_that_a_node_may_have_moved_to() {
     everyone_reports(&mut world);
     world.manage(|gateway| gateway.retire_key(adopted, false)).unwrap();
 }
+
+#[test]
+fn a_key_that_only_the_gateway_has_seen_proven_is_enough_to_come_back_with() {
+    let mut world = World::connected(Profile { class: "standard", ..Profile::default() });
+    world.manage(|gateway| gateway.move_devices(&["device-0"], "high", false)).unwrap();
+    let old = world.host.gateway.status().unwrap().current_key;
+    world.add_gateway_key();
+    world.run_for(SECOND);
+    world.measure(0);
+    let is_unused = |world: &World| world.host.gateway.keys().unwrap()[0].devices == 0;
+    world.run_until(MINUTE, is_unused).unwrap();
+    world.manage(|gateway| gateway.retire_key(old, false)).unwrap();
+    world.restart_gateway();
+    world.reboot(0);
+    world.deliver(0);
+    assert_eq!(suite_of(&world, 0), Suite::FYBER864_X25519);
+}

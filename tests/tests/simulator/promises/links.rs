@@ -196,3 +196,14 @@ fn retries() {
     world.restart_gateway();
     assert!(world.settle() <= 62 * MINUTE);
 }
+
+#[test]
+fn slow_links_get_their_full_patience_after_a_paced_burst() {
+    let pacing = Pacing { burst: 1, interval: Duration::from_millis(450) };
+    let settings =
+        settings(|settings| (settings.datagram_size, settings.pacing) = (64, Some(pacing)));
+    let link = Link { delay: 14 * SECOND, ..Link::default() };
+    let world =
+        World::connected(Profile { class: "standard", settings, link, ..Profile::default() });
+    assert_eq!(world.host.stats().computations, 2);
+}
