@@ -23,18 +23,19 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KeysUsed {
     pub(crate) gateway: Place,
-    pub(crate) gateway_id: KeyId,
     pub(crate) generation: u8,
 }
+
+/// A stored gateway key's rank among all suites' by when it was installed, and its id.
+type Adoption = (u16, KeyId);
 
 /// [`ItemKey::suite_keys`]
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SuiteKeys {
     gateway: Place,
-    /// The gateway key last installed or proven: its rank in time among all suites', and its id.
-    /// A candidate counts, because the gateway may have seen it proven when the node has not.
-    adopted: Option<(u16, KeyId)>,
-    gateway_candidate: Option<Place>,
+    /// Absent for the credential's key.
+    adopted: Option<Adoption>,
+    gateway_candidate: Option<(Place, Adoption)>,
     /// Generations and their seeds, newest first. Superseded ones stay for a gateway that has been
     /// restored from a backup; they are no use to a thief, since the registry forgets them.
     node: heapless::Vec<(u8, Secret), 3>,
@@ -47,7 +48,7 @@ pub(crate) fn offered(cx: &mut Context<'_>, supported: SuiteSet) -> Result<Suite
     let mut offered = enrolled.intersection(supported);
     for suite in supported.iter().filter(|&suite| !enrolled.contains(suite)) {
         let keys = SuiteKeys::load(cx, suite)?;
-        if keys.gateway_candidate.unwrap_or(keys.gateway) != Place::Credential {
+        if keys.newest().is_some() {
             offered = offered.with(suite);
         }
     }
@@ -55,10 +56,10 @@ pub(crate) fn offered(cx: &mut Context<'_>, supported: SuiteSet) -> Result<Suite
 }
 
 /// The rank and id of the gateway key that was adopted last, for any suite.
-fn last_adopted(cx: &mut Context<'_>) -> Result<Option<(u16, KeyId)>, StorageError> {
+fn last_adopted(cx: &mut Context<'_>) -> Result<Option<Adoption>, StorageError> {
     SuiteSet::LINKED
         .iter()
-        .try_fold(None, |last, suite| Ok(last.max(SuiteKeys::load(cx, suite)?.adopted)))
+        .try_fold(None, |last, suite| Ok(last.max(SuiteKeys::load(cx, suite)?.newest())))
 }
 
 /// Those of `offered` that are on the gateway's newest key, or all if none is. The gateway stops
@@ -72,7 +73,7 @@ pub(crate) fn up_to_date(
     for suite in offered.iter() {
         let enrolled =
             cx.credential.gateway_keys().find(|key| key.suite == suite).map(|key| key.id);
-        if SuiteKeys::load(cx, suite)?.adopted.map(|(_, id)| id).or(enrolled) == Some(newest) {
+        if SuiteKeys::load(cx, suite)?.newest().map(|(_, id)| id).or(enrolled) == Some(newest) {
             current = current.with(suite);
         }
     }
@@ -93,7 +94,7 @@ impl SuiteKeys {
         avoid_candidate: bool,
         buffer: &mut [u8],
     ) -> Result<(Place, KeyId), StorageError> {
-        let mut places = [self.gateway_candidate, Some(self.gateway)];
+        let mut places = [self.gateway_candidate.map(|(place, _)| place), Some(self.gateway)];
         if avoid_candidate {
             places.reverse();
         }
@@ -146,15 +147,14 @@ impl SuiteKeys {
         buffer[HEADER_SIZE] = id;
         let item = ItemKey::gateway_key(suite, place == Place::Second);
         cx.storage.write(item, &buffer[..item_length])?;
-        keys.gateway_candidate = Some(place);
-        keys.adopt(cx, id)?;
+        let rank = last_adopted(cx)?.map_or(0, |(rank, _)| rank.saturating_add(1));
+        keys.gateway_candidate = Some((place, (rank, id)));
         Ok(cx.save(ItemKey::suite_keys(suite), &keys)?)
     }
 
-    fn adopt(&mut self, cx: &mut Context<'_>, id: KeyId) -> Result<(), StorageError> {
-        let rank = last_adopted(cx)?.map_or(0, |(rank, _)| rank.saturating_add(1));
-        self.adopted = Some((rank, id));
-        Ok(())
+    /// A candidate counts, because the gateway may have seen it proven when the node has not.
+    fn newest(&self) -> Option<Adoption> {
+        self.gateway_candidate.map(|(_, adoption)| adoption).or(self.adopted)
     }
 
     /// Makes the keys of a confirmed Full the current ones, and says whether any is new.
@@ -170,9 +170,8 @@ impl SuiteKeys {
         }
         let is_new = keys.gateway != used.gateway || (keys.newest_is_candidate && unknown == 0);
         let replaced = core::mem::replace(&mut keys.gateway, used.gateway);
-        if keys.gateway_candidate.take().is_some() {
-            keys.adopt(cx, used.gateway_id)?;
-        }
+        let proven = keys.gateway_candidate.take().filter(|(place, _)| *place == used.gateway);
+        keys.adopted = proven.map(|(_, adoption)| adoption).or(keys.adopted);
         keys.node.drain(..unknown);
         keys.newest_is_candidate = false;
         cx.save(ItemKey::suite_keys(suite), &keys)?;

@@ -154,7 +154,7 @@ impl Link {
                 .or(Err(Failure::Protocol))?;
 
         let filter_key = initiator.filter_key.clone();
-        let keys = KeysUsed { gateway, gateway_id: key_id, generation };
+        let keys = KeysUsed { gateway, generation };
         let kind = Kind::Full { initiator, transfer: Transfer::new(length), intent, keys };
         let id = HandshakeId(cx.random());
         self.activity =
