@@ -114,3 +114,31 @@ pub(crate) fn declassify<T: ?Sized>(_value: &mut T) {
         fyber_declassify(core::ptr::from_mut(_value).cast(), length);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use core::mem::ManuallyDrop;
+
+    use super::*;
+
+    #[test]
+    #[allow(unsafe_code)]
+    fn a_dropped_secret_is_wiped() {
+        let mut secret = ManuallyDrop::new(Secret::<[u8; 32]>::ZERO);
+        secret.fill(7);
+        // SAFETY: it is dropped once, and is plain bytes that stay valid afterwards.
+        unsafe { ManuallyDrop::drop(&mut secret) };
+        assert_eq!(**secret, [0; 32]);
+    }
+
+    #[test]
+    fn secrets_that_differ_in_one_byte_or_alike_in_two_are_unequal() {
+        let secret = SharedSecret::new(&[7; 32]);
+        assert_eq!(secret, secret.clone());
+        for (first, second) in (0..32).flat_map(|first| (0..32).map(move |next| (first, next))) {
+            let mut other = [7; 32];
+            (other[first], other[second]) = (6, 6);
+            assert_ne!(secret, SharedSecret::new(&other));
+        }
+    }
+}

@@ -5,6 +5,8 @@
 
 mod arithmetic;
 mod coding;
+#[cfg(test)]
+mod intermediates;
 mod reference;
 pub(crate) mod streams;
 

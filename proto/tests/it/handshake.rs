@@ -227,3 +227,11 @@ fn a_rekey_needs_the_old_session_and_every_byte() {
     assert!(!is_confirmed(rekey(Suite::FYBER576, [&secret(1), &secret(2)], &|_, _| {})));
     assert_any_meddling_fails(53, |meddle| rekey(Suite::FYBER576, [&secret(1); 2], meddle));
 }
+
+#[test]
+fn buffers_have_room_for_the_longest_payload_of_a_later_version() {
+    // A first message is the longer for the first suite, and a reply for the second.
+    assert_eq!(full::message_capacity(Suite::FYBER576), 816 + 871 + (64 + 16));
+    assert_eq!(full::message_capacity(Suite::MLKEM1024), 1568 + (1568 + 16) + (64 + 16));
+    assert_eq!(resume::MESSAGE_CAPACITY, 16 + (64 + 16));
+}

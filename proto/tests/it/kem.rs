@@ -1,3 +1,4 @@
+use fyber_proto::hash::Generator;
 use fyber_proto::kem::{Decapsulate, KemError, PrivateKey, Role, check_public_key, encapsulate};
 use fyber_proto::{Suite, SuiteSet};
 
@@ -56,4 +57,35 @@ fn suites_keep_their_names_and_ids() {
     assert_eq!((Suite::RESERVE.id(), Suite::from_id(9)), (0x17, None));
     assert!("fyber".parse::<Suite>().is_err());
     assert_eq!(SuiteSet::from_bits(u32::MAX).iter().count(), 16);
+}
+
+#[test]
+#[cfg(feature = "alloc")]
+fn an_expanded_key_gives_the_same_secrets() {
+    for &suite in Suite::ALL {
+        let (private, public) = key_pair(suite, 1);
+        let expanded = fyber_proto::kem::ExpandedKey::new(key_pair(suite, 1).0).unwrap();
+        let mut ciphertext = vec![0; suite.ciphertext_size()];
+        encapsulate(suite, &public, &secret(2), &mut ciphertext).unwrap();
+        for damage in [0, 1] {
+            ciphertext[0] ^= damage;
+            let secrets = [private.decapsulate(&ciphertext), expanded.decapsulate(&ciphertext)];
+            let [plain, cached] = secrets.map(|secret| *secret.unwrap().expose());
+            assert_eq!(plain, cached, "{suite}");
+        }
+    }
+}
+
+#[test]
+fn a_draw_depends_on_the_seed_the_context_the_entropy_and_the_draws_before() {
+    let mut draws = std::collections::HashSet::new();
+    for (seed, context, entropy) in [(1, 1, 1), (2, 1, 1), (1, 2, 1), (1, 1, 2)] {
+        let mut generator = Generator::new(&secret(seed), &[context]);
+        for _ in 0..2 {
+            let mut draw = [0; 16];
+            generator.draw(&[entropy], &mut draw);
+            draws.insert(draw);
+        }
+    }
+    assert_eq!(draws.len(), 8);
 }

@@ -1,5 +1,5 @@
 use fyber_proto::Suite;
-use fyber_proto::record::{Channel, OVERHEAD, RecordError, connection_of};
+use fyber_proto::record::{Channel, OVERHEAD, RecordError, connection_of, hint_for};
 use fyber_proto::wire::NoRoom;
 
 use crate::handshake::{WELCOME, full};
@@ -82,4 +82,20 @@ fn the_counter_outlives_the_sixteen_bits_that_are_sent() {
     }
     assert_eq!(open(&mut gateway, &overtaken), Ok(false));
     assert_eq!(open(&mut gateway, &first), Err(RecordError::Forged));
+}
+
+#[test]
+fn a_record_just_outside_the_window_is_refused_though_never_seen() {
+    let (mut node, mut gateway) = channels();
+    let records: Vec<_> = (0..=64).map(|_| seal(&mut node, &[])).collect();
+    assert_eq!(node.next_counter(), 65);
+    assert_eq!(open(&mut gateway, &records[64]), Ok(true));
+    assert_eq!(open(&mut gateway, &records[0]), Err(RecordError::Replayed));
+    assert_eq!(open(&mut gateway, &records[1]), Ok(false));
+}
+
+#[test]
+fn a_hint_is_the_front_of_the_tag() {
+    let record = seal(&mut channels().0, b"reading");
+    assert_eq!(hint_for(&record).unwrap(), record[14..22]);
 }
