@@ -7,6 +7,7 @@ mod checks;
 mod commands;
 mod costs;
 mod field_faults;
+mod guards;
 mod harness;
 mod keys;
 mod promises;
