@@ -70,9 +70,22 @@ fn hex_digit(nibble: u8) -> char {
 
 #[cfg(test)]
 mod tests {
+    use clap::ValueEnum;
     use ihex::Record;
 
     use super::*;
+
+    #[test]
+    fn each_region_is_that_of_the_boards_memory_map() {
+        for board in Board::value_variants() {
+            let name = board.to_possible_value().unwrap();
+            let boards = concat!(env!("CARGO_MANIFEST_DIR"), "/../node/boards");
+            let map = std::fs::read_to_string(format!("{boards}/{}/memory.x", name.get_name()));
+            let (address, size) = board.region();
+            let line = format!("CREDENTIAL : ORIGIN = 0x{address:08X}, LENGTH = {}K", size >> 10);
+            assert!(map.unwrap().contains(&line), "{board:?} lacks {line}");
+        }
+    }
 
     #[test]
     fn another_reader_finds_every_byte_at_its_address() {

@@ -3,13 +3,14 @@
 mod site;
 
 use std::net::Ipv4Addr;
+use std::pin::pin;
 
-use embassy_time::{Instant, Timer};
-use fyber_gateway::CommandState;
+use embassy_time::{Duration, Instant, Timer, with_timeout};
+use fyber_gateway::{CommandState, DEFAULT_COMMAND_EXPIRY, Timestamp};
 use fyber_node::embassy::{AddressError, Link, NetworkError, Runner};
-use fyber_node::{Event, Failure, Reading, SubmitError};
+use fyber_node::{Event, Failure, Reading, SubmitError, Time};
 
-use crate::site::{HOST, run};
+use crate::site::{EPOCH, HOST, run};
 
 /// On the node's network, but nothing answers ARP for it.
 const VACANT: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 9);
@@ -55,6 +56,21 @@ fn a_name_that_does_not_resolve_is_reported_and_tried_again() {
         assert_eq!(link.network_error(), Some(NetworkError::Unresolved));
         site.dns.set(Some(HOST));
         deliver(link).await;
+    });
+}
+
+#[test]
+fn a_name_keeps_its_last_address_while_dns_is_down() {
+    run(&["gateway.test"], async |link, _, site| {
+        deliver(link).await;
+        site.dns.set(None);
+        site.deaf.set(true);
+        link.try_send(&Reading::new("level", 1)).unwrap();
+        Timer::after_secs(200).await;
+        assert!(site.lookups.get() > 1);
+        site.deaf.set(false);
+        link.flush().await;
+        assert_eq!(site.stored(), 2);
     });
 }
 
@@ -105,13 +121,54 @@ fn a_full_queue_refuses_or_waits() {
 }
 
 #[test]
+fn a_reading_ages_while_it_waits_for_room_and_in_the_queue() {
+    run(&["192.0.2.1"], async |link, _, site| {
+        site.jammed.set(true);
+        Timer::after_secs(5).await;
+        let reading = Reading::new("level", 1).at(Time::Age(2000));
+        while link.try_send(&reading).is_ok() {}
+        let held = link.queued() as usize;
+        let mut waiting = pin!(link.send(&reading));
+        assert!(with_timeout(Duration::from_secs(30), &mut waiting).await.is_err());
+        site.mend();
+        waiting.await.unwrap();
+        link.flush().await;
+        let times: Vec<_> = site.readings().iter().map(|reading| reading.time).collect();
+        assert_eq!(times, vec![Some(Timestamp::from_unix_millis(EPOCH + 3000)); held + 1]);
+    });
+}
+
+#[test]
+fn a_flush_waits_for_readings_and_results_but_not_for_a_command_to_be_taken() {
+    run(&["192.0.2.1"], async |link, _, site| {
+        let flushes = async || with_timeout(Duration::from_secs(60), link.flush()).await.is_ok();
+        site.jammed.set(true);
+        link.try_send(&Reading::new("level", 1)).unwrap();
+        assert!(!flushes().await);
+        site.gateway.borrow_mut().send_command("node", b"open", DEFAULT_COMMAND_EXPIRY).unwrap();
+        let state = || site.gateway.borrow().commands(None).unwrap()[0].state;
+        site.mend();
+        assert!(flushes().await);
+        assert_eq!((site.stored(), state()), (1, CommandState::Sent));
+
+        let command = link.command().await;
+        assert!(!flushes().await);
+        command.finish(Ok(b""));
+        assert!(flushes().await);
+        assert_eq!(state(), CommandState::Done);
+    });
+}
+
+#[test]
 fn commands_arrive_in_turn_and_their_results_go_back() {
     run(&["192.0.2.1"], async |link, _, site| {
         link.flush().await;
         let payloads: [&[u8]; 3] = [&[b'x'; fyber_node::MAX_COMMAND], b"fail", b"drop"];
         for payload in payloads {
-            let expiry = fyber_gateway::DEFAULT_COMMAND_EXPIRY;
-            site.gateway.borrow_mut().send_command("node", payload, expiry).unwrap();
+            site.gateway
+                .borrow_mut()
+                .send_command("node", payload, DEFAULT_COMMAND_EXPIRY)
+                .unwrap();
         }
         link.check_in();
         for (payload, result) in payloads.into_iter().zip([Some(Ok("yes")), Some(Err("no")), None])

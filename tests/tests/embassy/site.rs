@@ -16,7 +16,7 @@ use embassy_net::udp::{PacketMetadata, UdpSocket};
 use embassy_net::{Ipv4Cidr, Stack, StackResources, StaticConfigV4};
 use embassy_time::{Duration, Instant, MockDriver};
 use fyber_gateway::core::{Core, Now, Path};
-use fyber_gateway::{Config, Gateway, NewDevice, ReadingQuery};
+use fyber_gateway::{Config, Gateway, NewDevice, ReadingQuery, StoredReading, Timestamp};
 use fyber_node::embassy::{Link, Runner, State};
 use fyber_node::flash::FlashStorage;
 use fyber_node::flash::testing::{RamFlash, Tear};
@@ -25,6 +25,8 @@ use fyber_proto::Secret;
 
 pub(crate) const HOST: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 const NODE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
+/// The gateway's wall clock at the start: 1 January 2027.
+pub(crate) const EPOCH: i64 = 1_798_761_600_000;
 const STEP: Duration = Duration::from_millis(10);
 
 /// What a test can see and change.
@@ -33,6 +35,8 @@ pub(crate) struct Site {
     /// The answer to every DNS query. Without one, the server is silent.
     pub(crate) dns: Cell<Option<Ipv4Addr>>,
     pub(crate) lookups: Cell<u32>,
+    /// The gateway hears nothing.
+    pub(crate) deaf: Cell<bool>,
     pub(crate) link_is_up: Cell<bool>,
     /// The node's driver takes no frames.
     pub(crate) jammed: Cell<bool>,
@@ -45,7 +49,11 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) fn stored(&self) -> usize {
-        self.gateway.borrow().readings(&ReadingQuery::default()).unwrap().readings.len()
+        self.readings().len()
+    }
+
+    pub(crate) fn readings(&self) -> Vec<StoredReading> {
+        self.gateway.borrow().readings(&ReadingQuery::default()).unwrap().readings
     }
 
     pub(crate) fn mend(&self) {
@@ -130,8 +138,11 @@ fn answer_dns(site: &Site, query: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn answer_node(site: &Site, core: &mut Core, datagram: &mut [u8]) -> Vec<Vec<u8>> {
+    if site.deaf.get() {
+        return Vec::new();
+    }
     let millis = Instant::now().as_millis();
-    let unix_millis = millis as i64;
+    let unix_millis = EPOCH + millis as i64;
     let now = Now { monotonic: fyber_proto::Instant::from_millis(millis), unix_millis };
     let mut gateway = site.gateway.borrow_mut();
     for change in gateway.store().changes().unwrap() {
@@ -168,12 +179,14 @@ pub(crate) fn run(
     MockDriver::get().reset();
 
     let mut gateway = Gateway::in_memory(Config::default(), &Secret::new(&[1; 32])).unwrap();
+    gateway.set_time(Timestamp::from_unix_millis(EPOCH));
     let credential = gateway.enrol(&[NewDevice::new("node")]).unwrap().remove(0);
     let mut core = Core::new(gateway.policy().unwrap(), Secret::new(&[2; 32]));
     let site = Rc::new(Site {
         gateway: gateway.into(),
         dns: Some(HOST).into(),
         lookups: 0.into(),
+        deaf: false.into(),
         link_is_up: true.into(),
         jammed: false.into(),
         polls: 0.into(),
