@@ -14,7 +14,7 @@ use toml::Spanned;
 use crate::core::{Class, Limits, Policy};
 use crate::error::closest;
 use crate::seeds::Seeds;
-use crate::{Error, Result, files};
+use crate::{Database, Error, Result, files};
 
 /// The UDP port that a gateway listens on unless told otherwise.
 pub const DEFAULT_PORT: u16 = 7576;
@@ -31,6 +31,8 @@ const YEAR: Duration = Duration::from_secs(366 * 86_400);
 pub struct Config {
     /// The UDP addresses for the nodes.
     pub listen: Vec<SocketAddr>,
+    /// Where the store is, unless the folder has it or remembers it.
+    pub database: Option<Database>,
     /// The class of a device that is enrolled without one.
     pub default_class: String,
     /// The classes by name, in lower case.
@@ -61,6 +63,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             listen: vec![(Ipv6Addr::UNSPECIFIED, DEFAULT_PORT).into()],
+            database: None,
             default_class: "standard".to_owned(),
             classes: Policy::default_classes(),
             retention: Retention::default(),
@@ -78,6 +81,15 @@ impl Config {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::parse(&files::read_text(path, MAX_FILE_SIZE)?, path)
+    }
+
+    /// Whether the file itself holds a password.
+    pub(crate) fn has_password(&self) -> bool {
+        #[cfg(feature = "mqtt")]
+        if self.mqtt.has_password() {
+            return true;
+        }
+        self.database.as_ref().is_some_and(Database::has_password)
     }
 
     pub(crate) fn policy(&self, seeds: &Seeds) -> Policy {
@@ -144,6 +156,7 @@ type Text = Spanned<String>;
 #[serde(deny_unknown_fields)]
 struct File {
     listen: Option<Spanned<Vec<Text>>>,
+    database: Option<Text>,
     default_class: Option<Text>,
     #[serde(default)]
     classes: BTreeMap<Text, ClassTable>,
@@ -195,6 +208,9 @@ impl File {
         config.http.clone_from(&self.http);
         if let Some(listen) = &self.listen {
             config.listen = list(listen, MAX_ADDRESSES, address)?;
+        }
+        if let Some(url) = &self.database {
+            config.database = Some(url.get_ref().parse().map_err(|cause| fault(url, cause))?);
         }
         if !self.classes.is_empty() {
             let class = |(name, table): (_, &ClassTable)| Ok((class_name(name)?, table.check()?));
@@ -336,11 +352,13 @@ mod tests {
         };
         // The settings of [mqtt] are examples, which its own tests read.
         let (others, _) = DEFAULT_FILE.split_once("[mqtt]").unwrap();
-        let all = others.lines().map(uncomment).collect::<Vec<_>>().join("\n");
+        let others = others.lines().filter(|it| cfg!(feature = "postgres") || !it.contains("://"));
+        let all = others.map(uncomment).collect::<Vec<_>>().join("\n");
         let max_age = Some(Duration::from_secs(365 * 86_400));
         let retention = Retention { max_age, max_size: Some(20_000_000_000) };
+        let database = "postgres://fyber@db.example/fyber?sslmode=verify-full".parse().ok();
         #[cfg_attr(not(feature = "http"), expect(unused_mut))]
-        let mut expected = Config { retention, ..Config::default() };
+        let mut expected = Config { retention, database, ..Config::default() };
         #[cfg(feature = "http")]
         expected.http.listen.replace("127.0.0.1:7580".parse().unwrap());
         assert_eq!(parse(&all).unwrap(), expected);

@@ -39,6 +39,31 @@ pub enum Error {
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
 
+    #[error("the database is not available: {cause}")]
+    DatabaseAway { cause: String },
+    #[error("the change may or may not have been made, so look before you repeat it: {cause}")]
+    InDoubt { cause: String },
+    #[error(
+        "{database} holds a store already, which is left as it is; name an empty database, or to \
+         join that fleet, run `fyber serve --database` on a copy of its gateway's folder"
+    )]
+    DatabaseInUse { database: String },
+    #[error(
+        "{database} belongs to gateways with other keys; name another database, or to join that \
+         fleet, use a copy of its gateway's folder"
+    )]
+    ForeignDatabase { database: String },
+    #[error(
+        "the gateways of {database} use a key {id} that this one lacks; copy gateway.keys from \
+         the folder where it was added"
+    )]
+    MissingKey { database: String, id: KeyId },
+    #[error(
+        "{database} is empty, and the devices are in {}; move them with `fyber migrate`",
+        path.display()
+    )]
+    NotMoved { database: String, path: PathBuf },
+
     #[error("another gateway is already running on {}; stop it, or name another --dir", dir.display())]
     AlreadyRunning { dir: PathBuf },
     #[error("cannot listen on {address}: {cause}; {}", listen_remedy(cause))]

@@ -4,8 +4,12 @@ use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use zeroize::Zeroizing;
+
 use crate::seeds::Seeds;
-use crate::{Error, Result, files};
+use crate::{Database, Error, Result, files};
+
+const MAX_URL_FILE: u64 = 16 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder(pub(crate) PathBuf);
@@ -23,27 +27,51 @@ impl Folder {
         self.0.join("fyber.db")
     }
 
-    /// Locked by the running server, which keeps its status there.
-    pub(crate) fn server_lock(&self) -> PathBuf {
-        self.0.join("server.lock")
+    /// Names the database that holds the store in place of `fyber.db`.
+    pub(crate) fn database(&self) -> PathBuf {
+        self.0.join("database.url")
+    }
+
+    /// Locked by a running server, which keeps its status there. They count from 1.
+    pub(crate) fn server_lock(&self, number: u32) -> PathBuf {
+        self.0.join(if number == 1 {
+            "server.lock".into()
+        } else {
+            format!("server-{number}.lock")
+        })
     }
 
     /// Whether there is anything here that a new gateway would destroy.
     pub(crate) fn is_occupied(&self) -> bool {
-        files::exists(&self.keys()) || files::exists(&self.store())
+        [self.keys(), self.store(), self.database()].iter().any(|path| files::exists(path))
     }
 
+    /// Checks all but the store, which may be elsewhere.
     pub(crate) fn check_complete(&self) -> Result<()> {
-        let paths = [self.keys(), self.store(), self.config()];
-        for path in paths {
-            if !path.try_exists().map_err(Error::io("open", &path))? {
-                return Err(match self.is_occupied() {
-                    true => Error::MissingFile { path },
-                    false => Error::NotInitialised { dir: self.0.clone() },
-                });
-            }
+        self.check_has(self.keys())?;
+        self.check_has(self.config())
+    }
+
+    pub(crate) fn check_has(&self, path: PathBuf) -> Result<()> {
+        match path.try_exists().map_err(Error::io("open", &path))? {
+            true => Ok(()),
+            false if self.is_occupied() => Err(Error::MissingFile { path }),
+            false => Err(Error::NotInitialised { dir: self.0.clone() }),
         }
-        Ok(())
+    }
+
+    pub(crate) fn read_database(&self) -> Result<Option<Database>> {
+        let path = self.database();
+        if !files::exists(&path) {
+            return Ok(None);
+        }
+        let url = Zeroizing::new(files::read_text(&path, MAX_URL_FILE)?);
+        url.parse().map(Some).map_err(|cause| Error::bad_file(&path, None, cause))
+    }
+
+    /// The caller holds the lock for change.
+    pub(crate) fn remember(&self, database: &Database) -> Result<()> {
+        write(&self.database(), Zeroizing::new([database.expose(), "\n"].concat()).as_bytes())
     }
 
     /// Waits for other enrolments and key changes, and holds them off until the file is dropped.
@@ -62,24 +90,28 @@ impl Folder {
         write(&self.keys(), &seeds.encode())
     }
 
-    /// Writes the files of a new gateway. `fill_store` gets the path of an empty private file.
-    /// The keys and the store take their names last, so an interruption leaves no half gateway.
+    /// Writes the files of a new gateway. `fill_store` gets the path of an empty private file;
+    /// without it there is no `fyber.db`. The keys and the store take their names last, so an
+    /// interruption leaves no half gateway.
     pub(crate) fn populate(
         &self,
         config: &[u8],
         seeds: &Seeds,
-        fill_store: impl FnOnce(&Path) -> Result<()>,
+        fill_store: Option<impl FnOnce(&Path) -> Result<()>>,
     ) -> Result<()> {
         let (keys, store) = (self.keys(), self.store());
+        let paths: &[&Path] = if fill_store.is_some() { &[&store, &keys] } else { &[&keys] };
         let staged = || {
-            stage(&store, &[])?;
-            fill_store(&files::partial(&store))?;
+            if let Some(fill_store) = fill_store {
+                stage(&store, &[])?;
+                fill_store(&files::partial(&store))?;
+            }
             stage(&keys, &seeds.encode())?;
-            files::sync_staged(&[&store, &keys])?;
+            files::sync_staged(paths)?;
             if files::exists(&self.config()) { Ok(()) } else { write(&self.config(), config) }
         };
-        staged().inspect_err(|_| [&keys, &store].into_iter().for_each(|p| files::discard(p)))?;
-        files::publish(&[&store, &keys])
+        staged().inspect_err(|_| paths.iter().for_each(|path| files::discard(path)))?;
+        files::publish(paths)
     }
 }
 

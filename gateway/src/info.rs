@@ -267,6 +267,8 @@ pub struct KeyInfo {
 pub struct Status {
     /// The server on this folder, if one is running.
     pub server: Option<ServerStatus>,
+    /// Where the store is, without any password, unless it is in SQLite.
+    pub database: Option<String>,
     /// Devices that may connect.
     pub devices: u64,
     /// Devices that may not.

@@ -24,6 +24,7 @@
 
 mod config;
 pub mod core;
+mod database;
 mod error;
 mod files;
 mod folder;
@@ -35,9 +36,12 @@ mod seeds;
 mod server;
 mod store;
 mod time;
+#[cfg(any(feature = "mqtt", feature = "postgres"))]
+mod tls;
 mod value;
 
 pub use config::{Config, DEFAULT_PORT, Retention};
+pub use database::Database;
 pub use error::{Error, Result};
 pub use fyber_proto::{KeyId, Suite};
 pub use info::{

@@ -9,6 +9,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use fyber_proto::hash::MacKey;
 use fyber_proto::{KeyId, Secret};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
@@ -27,6 +28,15 @@ pub(crate) struct Seed {
     pub(crate) id: KeyId,
     pub(crate) created: Timestamp,
     secret: Secret,
+}
+
+/// Tells a seed from any other, and reveals nothing of it. Databases keep these.
+pub(crate) type Fingerprint = [u8; 16];
+
+impl Seed {
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        MacKey::new(self.secret.clone()).mac(&[b"fingerprint of a gateway key"])
+    }
 }
 
 /// One or more seeds, oldest first.

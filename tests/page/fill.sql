@@ -8,15 +8,15 @@ SELECT value, 'unit-' || value, 'unit-' || value, randomblob(16), 'standard', no
 FROM generate_series(1, 10000), clock;
 
 INSERT INTO activity (device, last_seen, address, stored)
-SELECT id, now - id * 500, '192.0.2.1:' || (20000 + id), iif(id = 1, 200000, 80) FROM devices, clock;
+SELECT id, now - id * 500, x'4e20c0000201', iif(id = 1, 200000, 80) FROM devices, clock;
 
 INSERT INTO node_keys (device, suite, gateway_key, generation, public_key)
 SELECT id, value, 1, 0, zeroblob(1200) FROM devices, generate_series(19, 23, 4);
 
 INSERT INTO sensors VALUES (1, 'temperature', 'Cel'), (2, 'humidity', '%RH');
 
-INSERT INTO readings (id, device, sensor, value, is_boolean, time, received, stream, number)
-SELECT n, iif(n % 5 = 0, 1, 2 + n % 9999), 1 + n % 2, round(30 + 5 * sin(n / 5e4) + sin(n), 2), 0,
+INSERT INTO readings (id, device, sensor, float_value, time, received, stream, number)
+SELECT n, iif(n % 5 = 0, 1, 2 + n % 9999), 1 + n % 2, round(30 + 5 * sin(n / 5e4) + sin(n), 2),
     now - (1000000 - n) * 80, now, 1, n
 FROM (SELECT value AS n FROM generate_series(1, 1000000)), clock;
 

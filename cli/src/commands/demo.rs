@@ -61,7 +61,11 @@ impl Demo {
             }
         };
         let demo = demo::Demo::prepare(&dir, scripts)?;
-        let http = self.http.start(&dir, Default::default(), demo.handle())?;
+        let http = self.http.start(
+            &fyber_gateway::Gateway::open(&dir)?,
+            Default::default(),
+            demo.handle(),
+        )?;
         if let Some(http) = &http {
             let (address, token) = (http.local_address(), http.token_file().display());
             console::note(format_args!("Open http://{address}/ to watch. Ctrl-C stops."));

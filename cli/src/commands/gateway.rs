@@ -1,4 +1,4 @@
-//! `init`, `serve`, `status`, `config check` and `backup`.
+//! `init`, `serve`, `status`, `config check`, `backup` and `migrate`.
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -7,17 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use fyber::output::count;
 use fyber_gateway::outputs::mqtt::Publisher;
-use fyber_gateway::{Config, Error, Gateway, Server, ServerStatus};
+use fyber_gateway::{Config, Database, Error, Gateway, Server, ServerStatus, Status};
 use serde_json::json;
 
 use super::Global;
 use crate::console::{self, Console, when};
 
-const CONFIG_FILE: &str = "fyber.toml";
-
 pub(super) fn init(global: &Global, console: &mut Console) -> Result<()> {
     let dir = global.dir();
-    Gateway::init(&dir)?;
+    Gateway::init_on(&dir, global.database()?.as_ref())?;
     let dir = dir.display().to_string();
     let next = "Next: `fyber device add NAME --out NAME.cred`, then `fyber serve`.";
     console.result(&json!({ "dir": dir }), format_args!("Created a gateway in {dir}. {next}"))
@@ -44,19 +42,47 @@ pub(super) fn parse_listen(text: &str) -> Result<SocketAddr> {
 
 impl Serve {
     pub(super) fn run(self, global: &Global) -> Result<()> {
-        let gateway = global.open()?;
+        let gateway = open_to_serve(global)?;
         let mut config = gateway.config().clone();
         if let Some(url) = &self.mqtt {
             config.mqtt.set_url(url)?;
         }
-        let server = Server::bind(gateway, &self.listen)?;
-        let _http = self.http.start(&global.dir(), config.http, server.handle())?;
-        let _mqtt = match config.mqtt.is_enabled() {
-            true => Some(Publisher::start(global.open()?, config.mqtt)?),
-            false => None,
-        };
+        let server = Server::bind(gateway.try_clone()?, &self.listen)?;
+        let _http = self.http.start(&gateway, config.http, server.handle())?;
+        let publish = config.mqtt.is_enabled().then(|| Publisher::start(gateway, config.mqtt));
+        let _mqtt = publish.transpose()?;
         Ok(server.run_as_service()?)
     }
+}
+
+/// A server that is given an empty database takes its devices along.
+fn open_to_serve(global: &Global) -> Result<Gateway> {
+    match global.open() {
+        Err(error) if matches!(error.downcast_ref(), Some(Error::NotMoved { .. })) => {
+            tracing::info!("the database is empty, so the store moves there from fyber.db");
+            match Gateway::migrate(global.dir(), global.database()?.as_ref()) {
+                // Another gateway was quicker.
+                Err(Error::DatabaseInUse { .. }) => global.open(),
+                moved => Ok(moved?),
+            }
+        }
+        opened => opened,
+    }
+}
+
+pub(super) fn migrate(global: &Global, console: &mut Console) -> Result<()> {
+    let gateway = Gateway::migrate(global.dir(), global.database()?.as_ref())?;
+    let database = gateway.database().map(Database::to_string).unwrap_or_default();
+    let Status { devices, revoked, readings, .. } = gateway.status()?;
+    let sentence = format!(
+        "Moved {} and {} to {database}, which this folder uses from now on. fyber.db is no longer \
+         read; it holds secrets, so delete it once you are content.",
+        count(devices + revoked, "device"),
+        count(readings, "reading"),
+    );
+    let object =
+        json!({ "database": database, "devices": devices + revoked, "readings": readings });
+    console.result(&object, sentence)
 }
 
 pub(super) fn status(gateway: &Gateway, console: &mut Console) -> Result<()> {
@@ -82,6 +108,7 @@ pub(super) fn status(gateway: &Gateway, console: &mut Console) -> Result<()> {
     let megabytes = status.store_bytes as f64 / 1e6;
     console.facts([
         ("gateway", Some(server.map_or("not running".to_owned(), running))),
+        ("database", status.database.clone()),
         ("STORE FAILING", server.and_then(|server| server.store_error.clone())),
         ("RELOAD REFUSED", server.and_then(|server| server.config_error.clone())),
         ("started", server.map(|server| when(server.started))),
@@ -121,14 +148,21 @@ impl ConfigAction {
     pub(super) fn run(self, global: &Global, console: &mut Console) -> Result<()> {
         let Self::Check { file } = self;
         let is_draft = file.is_some();
-        let path = file.unwrap_or_else(|| global.dir().join(CONFIG_FILE));
-        let warnings = match Gateway::open_with_config(global.dir(), Config::default()) {
-            Err(Error::NotInitialised { .. }) if is_draft => {
-                Config::read(&path)?;
-                vec!["there is no gateway here, so its devices were not checked".to_owned()]
+        let path = file.unwrap_or_else(|| global.config_file());
+        let gateway = match global.open_with_defaults() {
+            Err(e)
+                if is_draft && matches!(e.downcast_ref(), Some(Error::NotInitialised { .. })) =>
+            {
+                None
             }
-            gateway => gateway?.check_config(&Config::read(&path)?)?,
+            opened => Some(opened?),
         };
+        let config = Config::read(&path)?;
+        let mut warnings = match gateway {
+            Some(gateway) => gateway.check_config(&config)?,
+            None => vec!["there is no gateway here, so its devices were not checked".to_owned()],
+        };
+        warnings.extend(config.mqtt.check_files(&global.dir())?);
         warnings.iter().for_each(console::warning);
         let path = path.display().to_string();
         let sentence = format!("{path} is valid, with {}.", count(warnings.len(), "warning"));

@@ -1,11 +1,10 @@
 //! `--http`, for `serve` and `demo`.
 
 use std::net::SocketAddr;
-use std::path::Path;
 
 use anyhow::{Context, Result};
-use fyber_gateway::Handle;
 use fyber_gateway::outputs::http::{HttpConfig, HttpServer};
+use fyber_gateway::{Gateway, Handle};
 
 use super::gateway::parse_listen;
 
@@ -29,11 +28,11 @@ impl Http {
     /// Starts the output, if the flag or `config` names an address.
     pub(super) fn start(
         &self,
-        dir: &Path,
+        gateway: &Gateway,
         mut config: HttpConfig,
         server: Handle,
     ) -> Result<Option<HttpServer>> {
         config.listen = self.http.or(config.listen);
-        Ok(HttpServer::start(dir, &config, server)?)
+        Ok(HttpServer::start(gateway, &config, server)?)
     }
 }

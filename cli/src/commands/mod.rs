@@ -15,10 +15,10 @@ mod readings;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use fyber_gateway::core::Class;
-use fyber_gateway::{Config, Error, Gateway};
+use fyber_gateway::{Config, Database, Error, Gateway};
 use tracing::level_filters::LevelFilter;
 
 use crate::console::{self, Console};
@@ -41,6 +41,11 @@ struct Global {
     /// The gateway's folder [default: $FYBER_DIR, else ./fyber-data]
     #[arg(long, global = true, value_name = "FOLDER")]
     dir: Option<PathBuf>,
+    /// Keep the store in PostgreSQL: postgres://[USER[:PASSWORD]@]HOST[:PORT]/NAME [default:
+    /// $FYBER_DATABASE, else `database` in fyber.toml, else wherever the folder last had it]
+    // Text, since clap's errors would quote the password.
+    #[arg(long, global = true, value_name = "URL")]
+    database: Option<String>,
     /// Print JSON, one object per line
     #[arg(long, global = true)]
     json: bool,
@@ -85,6 +90,8 @@ enum Action {
         /// A new folder for the copy
         folder: PathBuf,
     },
+    /// Move the store from SQLite to the PostgreSQL database that --database names
+    Migrate,
     /// List the parameter sets of the Fyber KEM
     Params,
     /// Print deterministic test vectors, one JSON object per line
@@ -112,7 +119,10 @@ impl Cli {
         start_logging(global.log.unwrap_or(usual));
         let console = &mut Console::new(global.json);
         let result = match action {
-            Action::Demo(demo) => demo.run(global.dir.as_deref(), console),
+            Action::Demo(demo) => {
+                ensure!(global.database.is_none(), "the demonstration takes no --database");
+                demo.run(global.dir.as_deref(), console)
+            }
             Action::Init => gateway::init(&global, console),
             Action::Serve(serve) => serve.run(&global),
             Action::Status => gateway::status(&global.open_store()?, console),
@@ -128,6 +138,7 @@ impl Cli {
             Action::Key(action) => action.run(&mut global.open()?, console),
             Action::Config(action) => action.run(&global, console),
             Action::Backup { folder } => gateway::backup(&global.open_store()?, &folder, console),
+            Action::Migrate => gateway::migrate(&global, console),
             Action::Params => kem::params(console),
             Action::Vectors(vectors) => vectors.run(console),
             Action::Manual { out } => manual::write_pages(&out),
@@ -143,18 +154,36 @@ impl Global {
         self.dir.clone().unwrap_or_else(|| from_environment().unwrap_or("fyber-data".into()).into())
     }
 
+    fn database(&self) -> Result<Option<Database>> {
+        if let Some(url) = &self.database {
+            return Ok(Some(url.parse()?));
+        }
+        let url = std::env::var_os("FYBER_DATABASE").filter(|url| !url.is_empty());
+        url.map(|url| url.to_string_lossy().parse()).transpose().context("in FYBER_DATABASE")
+    }
+
     fn open(&self) -> Result<Gateway> {
-        Ok(Gateway::open(self.dir())?)
+        Ok(Gateway::open_on(self.dir(), self.database()?.as_ref())?)
     }
 
     /// For what needs no configuration. A gateway runs on with a bad `fyber.toml`, and a slip
     /// there must not keep its operator from looking at it, or from revoking a device.
     fn open_store(&self) -> Result<Gateway> {
-        Gateway::open(self.dir()).or_else(|error| {
-            let gateway = Gateway::open_with_config(self.dir(), Config::default())?;
-            console::warning(error);
-            Ok(gateway)
-        })
+        let Err(error) = Config::read(self.config_file()) else { return self.open() };
+        let gateway = self.open_with_defaults()?;
+        console::warning(error);
+        Ok(gateway)
+    }
+
+    fn open_with_defaults(&self) -> Result<Gateway> {
+        let mut config = Config::default();
+        let named = || Config::read(self.config_file()).ok()?.database;
+        config.database = self.database()?.or_else(named);
+        Ok(Gateway::open_with_config(self.dir(), config)?)
+    }
+
+    fn config_file(&self) -> PathBuf {
+        self.dir().join("fyber.toml")
     }
 }
 

@@ -26,6 +26,13 @@ pub(crate) fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// An empty schema of its own, if the tests are to run on PostgreSQL.
+pub(crate) fn test_database() -> Option<String> {
+    let url = std::env::var("FYBER_TEST_DATABASE").ok()?;
+    let joint = if url.contains('?') { '&' } else { '?' };
+    Some(format!("{url}{joint}schema=test_{:x}", fastrand::u64(..)))
+}
+
 pub(crate) fn objects(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
 }
@@ -109,7 +116,7 @@ impl Site {
     /// A gateway with these devices, each a name and any further arguments of `device add`.
     pub(crate) fn with(devices: &[&str]) -> Self {
         let site = Self::empty();
-        site.run("init");
+        site.run(&test_database().map_or("init".into(), |url| format!("init --database {url}")));
         for device in devices {
             let name = device.split(' ').next().unwrap();
             site.run(&format!("device add {device} --out {name}.cred"));

@@ -54,6 +54,9 @@ impl Now {
     }
 }
 
+/// How far the wall clock may step back before a ticket or a command seems to be from the future.
+pub(crate) const CLOCK_SLACK_MILLIS: i64 = 60_000;
+
 /// A clock that reads earlier than 2020 has not been set.
 pub(crate) fn is_calendar_time(unix_millis: i64) -> bool {
     unix_millis >= 1_577_836_800_000

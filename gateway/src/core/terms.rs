@@ -8,10 +8,8 @@ use fyber_proto::{ConnectionId, Instant, KeyId, Suite, TicketId};
 
 use super::job::{Device, DeviceRow};
 use super::output::Subject;
-use super::{Class, Now, Policy};
+use super::{CLOCK_SLACK_MILLIS, Class, Now, Policy};
 
-/// How far the wall clock may step back without making tickets look as if from the future.
-const CLOCK_SLACK_MILLIS: i64 = 60_000;
 /// How long after the time that the node was told a session still works, for slow clocks and links.
 const GRACE_MILLIS: u64 = 600_000;
 const MAINTENANCE_MILLIS: u64 = 86_400_000;

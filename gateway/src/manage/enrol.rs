@@ -43,7 +43,7 @@ impl Gateway {
             enrolments.push(planned.enrolment(&credential)?);
             credentials.push(credential);
         }
-        self.store.enrol(&enrolments, self.now())?;
+        self.store.enrol(&enrolments, false, self.now())?;
         Ok(credentials)
     }
 
@@ -53,7 +53,7 @@ impl Gateway {
         let keys = self.public_keys()?;
         let planned = keys.plan(&device.name, device.class.as_deref())?;
         match self.progress(planned, out)? {
-            Progress::None => self.issue_files(&keys, &[(planned, out.into())], |_| ()),
+            Progress::None => self.issue_files(&keys, &[(planned, out.into())], false, |_| ()),
             Progress::Registered => files::publish(&[out]),
             Progress::Complete => Err(Error::DeviceExists { name: device.name.clone() }),
         }
@@ -83,7 +83,9 @@ impl Gateway {
         let already_enrolled = devices.len() - new.len();
         files::create_folder(folder)?;
         files::publish(&unpublished.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
-        self.issue_files(&keys, &new, |done| progress(already_enrolled + done, devices.len()))?;
+        self.issue_files(&keys, &new, false, |done| {
+            progress(already_enrolled + done, devices.len())
+        })?;
         Ok(Enrolled { added: new.len(), already_enrolled })
     }
 
@@ -94,7 +96,7 @@ impl Gateway {
         let keys = self.public_keys()?;
         let planned = self.plan_replacement(&keys, name)?;
         let credential = keys.credential(planned, &self.random_secret()?);
-        self.store.enrol(&[planned.enrolment(&credential)?], self.now())?;
+        self.store.enrol(&[planned.enrolment(&credential)?], true, self.now())?;
         Ok(credential)
     }
 
@@ -104,7 +106,7 @@ impl Gateway {
         let keys = self.public_keys()?;
         let planned = self.plan_replacement(&keys, name)?;
         files::must_be_absent(out)?;
-        self.issue_files(&keys, &[(planned, out.into())], |_| ())
+        self.issue_files(&keys, &[(planned, out.into())], true, |_| ())
     }
 
     fn plan_replacement<'a>(&self, keys: &'a PublicKeys, name: &'a str) -> Result<Planned<'a>> {
@@ -142,6 +144,7 @@ impl Gateway {
         &mut self,
         keys: &PublicKeys,
         batch: &[(Planned<'_>, PathBuf)],
+        may_replace: bool,
         mut progress: impl FnMut(usize),
     ) -> Result<()> {
         let paths: Vec<&Path> = batch.iter().map(|(_, path)| path.as_path()).collect();
@@ -157,7 +160,7 @@ impl Gateway {
         };
         stage().inspect_err(|_| paths.iter().for_each(|path| files::discard(path)))?;
         // A commit that reports failure may yet have reached the disk, so the files stay.
-        self.store.enrol(&enrolments, self.now())?;
+        self.store.enrol(&enrolments, may_replace, self.now())?;
         files::publish(&paths)
     }
 }

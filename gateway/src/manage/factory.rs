@@ -208,7 +208,7 @@ impl Gateway {
         if ids.is_empty() {
             return Err(Error::bad_file(manifest, None, "it lists no devices"));
         }
-        self.store.enrol(&new, self.now())?;
+        self.store.enrol(&new, replace, self.now())?;
         Ok(Enrolled { added: new.len(), already_enrolled })
     }
 

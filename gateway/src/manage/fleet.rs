@@ -28,6 +28,7 @@ impl Gateway {
     /// The status without the server's part.
     pub(crate) fn status_of(&self, devices: &[DeviceInfo]) -> Result<Status> {
         let mut status = Status {
+            database: self.database().map(ToString::to_string),
             readings: self.store.reading_count()?,
             store_bytes: self.store.size()?,
             current_key: self.seeds()?.keyring.current(),

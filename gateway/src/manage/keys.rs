@@ -4,6 +4,7 @@ use std::path::Path;
 
 use fyber_proto::KeyId;
 
+use super::database::without_database;
 use super::{Gateway, Home};
 use crate::core::keys::uses_key;
 use crate::folder::Folder;
@@ -48,13 +49,22 @@ impl Gateway {
         let seeds = self.seeds()?.with(self.random_secret()?, self.now())?;
         back_up(self, &seeds)?;
         let id = seeds.keyring.current();
-        self.set_seeds(seeds).map(|()| id)
+        self.set_seeds(seeds)?;
+        // Tells the database, and through it the other gateways.
+        self.seeds().map(|_| id)
     }
 
     /// Erases an old key. Unless `force`d, it refuses while any device still needs the key.
     pub fn retire_key(&mut self, id: KeyId, force: bool) -> Result<()> {
         let _lock = self.lock_for_change()?;
         let seeds = self.seeds()?;
+        if !seeds.keyring.serves(id)
+            && let Some(folder) = self.folder()
+            && folder.read_seeds()?.keyring.serves(id)
+        {
+            // Another gateway has retired it, and only this folder's copy is left to erase.
+            return self.set_seeds(seeds);
+        }
         let rest = seeds.without(id)?;
         let policy = self.config.policy(&seeds);
         let mut devices = Vec::new();
@@ -66,6 +76,8 @@ impl Gateway {
         if !devices.is_empty() && !force {
             return Err(Error::KeyInUse { id, devices });
         }
+        let mut retired = seeds.all().iter().filter(|seed| seed.id == id);
+        retired.try_for_each(|seed| self.store.retire_key(seed))?;
         self.set_seeds(rest)
     }
 
@@ -78,7 +90,7 @@ impl Gateway {
     }
 
     /// Writes a consistent copy to `folder`, which must be new or empty, without holding up a
-    /// running server. The copy can be opened and served as it is.
+    /// running server. The copy has its store in SQLite, and can be opened and served as it is.
     ///
     /// It holds the gateway's keys but no tickets, and its pending commands are closed as
     /// [unknown](crate::CommandState::Unknown), since they may run before it is restored.
@@ -92,12 +104,18 @@ impl Gateway {
             return Err(Error::refused("a gateway in memory can only be backed up in memory"));
         };
         let config = files::read(&source.config(), config::MAX_FILE_SIZE)?;
+        let edited = without_database(&files::read_text(&source.config(), config::MAX_FILE_SIZE)?);
+        let config = edited.as_ref().map_or(config.as_slice(), String::as_bytes);
         let target = Folder(path.into());
         if target.is_occupied() || files::exists(&target.config()) {
             return Err(Error::AlreadyInitialised { dir: target.0 });
         }
         files::create_folder(path)?;
-        target.populate(&config, seeds, |store| self.store.back_up(store, self.now()))?;
+        target.populate(
+            config,
+            seeds,
+            Some(|store: &Path| self.store.back_up(store, self.now())),
+        )?;
         files::sync(files::parent(path))
     }
 }

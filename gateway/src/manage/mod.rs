@@ -1,5 +1,6 @@
 //! A gateway's configuration, keys and store, and all that an operator does with them.
 
+mod database;
 mod enrol;
 mod factory;
 mod fleet;
@@ -19,7 +20,7 @@ pub use self::provision::{Credential, MAX_BATCH, NewDevice, PublicKeys};
 use crate::core::Policy;
 use crate::folder::Folder;
 use crate::seeds::Seeds;
-use crate::{Config, Error, Result, Store, Timestamp, config, files};
+use crate::{Config, Database, Error, Result, Store, Timestamp, config, files};
 
 /// A gateway's state, opened for management or to be [served](crate::Server).
 ///
@@ -45,44 +46,92 @@ impl Gateway {
     /// Creates keys, a store and a commented `fyber.toml` in `dir`. It overwrites nothing, and
     /// keeps a `fyber.toml` that is already there.
     pub fn init(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::init_on(dir, None)
+    }
+
+    /// [`init`](Self::init), with the store in `database`, which must be empty.
+    pub fn init_on(dir: impl AsRef<Path>, database: Option<&Database>) -> Result<Self> {
         let folder = Folder(dir.as_ref().into());
         files::create_folder(&folder.0)?;
-        let _lock = folder.lock_for_change()?;
+        let lock = folder.lock_for_change()?;
         if folder.is_occupied() {
             return Err(Error::AlreadyInitialised { dir: folder.0 });
         }
-        if files::exists(&folder.config()) {
-            Config::read(folder.config())?;
+        let config = files::exists(&folder.config()).then(|| Config::read(folder.config()));
+        let named = config.transpose()?.and_then(|config| config.database);
+        let database = database.or(named.as_ref());
+        let shared = database.map(|database| (database, Store::shared(database, &folder.0)));
+        let in_use = |database: &Database| Error::DatabaseInUse { database: database.to_string() };
+        if let Some((database, store)) = &shared
+            && store.is_installed()?
+        {
+            return Err(in_use(database));
         }
+
+        // The keys come first: a database that knows of lost keys would serve nobody.
         let seeds = Seeds::first(system_secret()?, Timestamp::now());
-        folder.populate(config::DEFAULT_FILE.as_bytes(), &seeds, Store::create)?;
-        Self::open(dir)
+        let fill_store = shared.is_none().then_some(Store::create);
+        folder.populate(config::DEFAULT_FILE.as_bytes(), &seeds, fill_store)?;
+        if let Some((database, store)) = &shared {
+            let installed = store.install(&seeds, None, || Ok(()));
+            if let Ok(false) | Err(Error::Store { .. } | Error::DatabaseAway { .. }) = installed {
+                let _ = std::fs::remove_file(folder.keys());
+            }
+            installed?.then_some(()).ok_or_else(|| in_use(database))?;
+        }
+        drop(lock);
+        Self::open_on(dir, database)
     }
 
     /// Opens the gateway in `dir`, which may be a backup.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
-        Self::open_folder(Folder(dir.as_ref().into()), None)
+        Self::open_on(dir, None)
+    }
+
+    /// [`open`](Self::open), with the store in `database` whatever the folder says.
+    ///
+    /// If the database is empty and the folder has no devices yet, the store is created there.
+    pub fn open_on(dir: impl AsRef<Path>, database: Option<&Database>) -> Result<Self> {
+        let folder = Folder(dir.as_ref().into());
+        let config = Config::read(folder.config());
+        Self::open_folder(folder, config, database)
     }
 
     /// Opens the gateway in `dir` with `config`, whatever its `fyber.toml` says.
     pub fn open_with_config(dir: impl AsRef<Path>, config: Config) -> Result<Self> {
-        Self::open_folder(Folder(dir.as_ref().into()), Some(config))
+        Self::open_folder(Folder(dir.as_ref().into()), Ok(config), None)
     }
 
-    fn open_folder(folder: Folder, config: Option<Config>) -> Result<Self> {
+    fn open_folder(
+        folder: Folder,
+        config: Result<Config>,
+        database: Option<&Database>,
+    ) -> Result<Self> {
         folder.check_complete()?;
-        folder.read_seeds()?;
-        for secret in [folder.keys(), folder.store(), Store::log_path(&folder.store())] {
+        let seeds = folder.read_seeds()?;
+        let store = folder.store();
+        for secret in [folder.keys(), folder.database(), Store::log_path(&store), store] {
             files::make_private(&secret);
         }
+        let named = database.or(config.as_ref().ok().and_then(|config| config.database.as_ref()));
         // First, since a newer version's configuration would only look misspelt.
-        let store = Store::open(&folder.store())?;
-        let config = config.map_or_else(|| Config::read(folder.config()), Ok)?;
-        #[cfg(feature = "mqtt")]
-        if config.mqtt.has_password() {
+        let store = database::open_store(&folder, &seeds, named)?;
+        let config = config?;
+        if config.has_password() {
             files::make_private(&folder.config());
         }
         Ok(Self { home: Home::Folder(folder), config, store })
+    }
+
+    /// Another handle on the same folder and store, for another thread.
+    pub fn try_clone(&self) -> Result<Self> {
+        let folder = self.folder().cloned();
+        let folder = folder.ok_or_else(|| Error::refused("a gateway in memory has one handle"))?;
+        let store = match self.database() {
+            Some(database) => Store::shared(database, &folder.0),
+            None => database::open_local(&folder)?,
+        };
+        Ok(Self { home: Home::Folder(folder), config: self.config.clone(), store })
     }
 
     /// The configuration in force for this handle.
@@ -108,7 +157,7 @@ impl Gateway {
     /// Read afresh, since another process may have changed them.
     pub(crate) fn seeds(&self) -> Result<Seeds> {
         match &self.home {
-            Home::Folder(folder) => folder.read_seeds(),
+            Home::Folder(folder) => self.store.agree_on(folder.read_seeds()?),
             Home::Memory { seeds, .. } => Ok(seeds.clone()),
         }
     }

@@ -14,7 +14,7 @@ use super::{Shared, Throttle};
 use crate::core::{Change, Job, Policy, Report};
 use crate::seeds::Seeds;
 use crate::store::Pruned;
-use crate::{Config, Gateway, Result};
+use crate::{Config, Error, Gateway, Result};
 
 /// How often the operator's changes are looked for.
 const WATCH_PERIOD: Duration = Duration::from_millis(100);
@@ -89,6 +89,7 @@ impl Keeper {
             outage_logged: false,
             complaints: Complaints::default(),
         };
+        keeper.report_outage();
         keeper.publish_status();
         keeper
     }
@@ -106,12 +107,7 @@ impl Keeper {
             }
             if next_watch <= Instant::now() {
                 next_watch = Instant::now() + WATCH_PERIOD;
-                std::thread::sleep(COURTESY);
-                if let Err(cause) = self.watch(outbox)
-                    && self.complaints.watch.allows(COMPLAINT_PERIOD)
-                {
-                    tracing::error!("cannot look for an operator's changes: {cause}");
-                }
+                self.keep_watch(outbox);
             }
         }
         // Failing only makes readings seem a little younger.
@@ -167,6 +163,29 @@ impl Keeper {
         }
     }
 
+    fn keep_watch(&mut self, outbox: &Outbox) {
+        let is_shared = self.gateway.database().is_some();
+        if !is_shared {
+            std::thread::sleep(COURTESY);
+        }
+        match self.watch(outbox) {
+            Ok(()) => self.gateway.store().suspend(None),
+            // No job may run on a view of the revocations or of the keys that is out of date.
+            Err(cause)
+                if is_shared && !matches!(cause, Error::Io { .. } | Error::BadFile { .. }) =>
+            {
+                self.gateway.store().suspend(Some(&cause));
+            }
+            Err(cause) => {
+                self.gateway.store().suspend(None);
+                if self.complaints.watch.allows(COMPLAINT_PERIOD) {
+                    tracing::error!("cannot look for an operator's changes: {cause}");
+                }
+            }
+        }
+        self.report_outage();
+    }
+
     fn watch(&mut self, outbox: &Outbox) -> Result<()> {
         let changes = self.gateway.store().changes()?;
         if !changes.is_empty() {
@@ -188,7 +207,7 @@ impl Keeper {
 
     fn reload(&mut self, outbox: &Outbox) {
         let Some(path) = self.gateway.folder().map(|folder| folder.config()) else { return };
-        let listen = self.gateway.config().listen.clone();
+        let Config { listen, database, .. } = self.gateway.config().clone();
         #[cfg(feature = "http")]
         let http = self.gateway.config().http.clone();
         #[cfg(feature = "mqtt")]
@@ -200,6 +219,9 @@ impl Keeper {
                 warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 if self.gateway.config().listen != listen {
                     tracing::warn!("the change to `listen` takes effect only after a restart");
+                }
+                if self.gateway.config().database != database {
+                    tracing::warn!("the change to `database` takes effect only after a restart");
                 }
                 #[cfg(feature = "http")]
                 if self.gateway.config().http != http {

@@ -1,4 +1,4 @@
-//! One server to a folder, and how other processes learn of it.
+//! Which servers run on a folder, and how other processes learn of them.
 //!
 //! The server holds a lock on a file, which the system releases however the process ends. It keeps
 //! its status in that file, as JSON, overwriting in place so that a full disk does not silence it.
@@ -6,6 +6,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -16,15 +17,28 @@ use crate::{Error, Result, ServerStatus, files};
 const ATTEMPTS: u32 = 25;
 const PAUSE: Duration = Duration::from_millis(10);
 const PADDED_SIZE: usize = 4096;
+/// On one folder whose store is in PostgreSQL.
+const MAX_SERVERS: u32 = 64;
 
-pub(super) struct ServerLock {
+pub(crate) struct ServerLock {
     file: File,
     written: Vec<u8>,
 }
 
 impl ServerLock {
-    pub(super) fn acquire(folder: &Folder) -> Result<Self> {
-        let path = folder.server_lock();
+    /// The only place on a folder whose store is in SQLite.
+    pub(crate) fn acquire(folder: &Folder) -> Result<Self> {
+        Self::acquire_one(folder, 1)
+    }
+
+    pub(crate) fn acquire_any(folder: &Folder) -> Result<Self> {
+        let mut attempts = (1..=MAX_SERVERS).map(|number| Self::acquire_one(folder, number));
+        let found = attempts.find(|it| !matches!(it, Err(Error::AlreadyRunning { .. })));
+        found.unwrap_or_else(|| Err(Error::AlreadyRunning { dir: folder.0.clone() }))
+    }
+
+    fn acquire_one(folder: &Folder, number: u32) -> Result<Self> {
+        let path = folder.server_lock(number);
         let file = open_lock(&path)?;
         for _ in 0..ATTEMPTS {
             match file.try_lock() {
@@ -50,9 +64,14 @@ impl ServerLock {
     }
 }
 
-/// The status of the server that is running on `folder`, if any.
+/// The status of the first server that is running on `folder`, if any.
 pub(crate) fn read_status(folder: &Folder) -> Result<Option<ServerStatus>> {
-    let path = folder.server_lock();
+    let paths = (1..=MAX_SERVERS).map(|number| folder.server_lock(number));
+    let mut paths = paths.take_while(|path| files::exists(path));
+    paths.find_map(|path| read_one(path).transpose()).transpose()
+}
+
+fn read_one(path: PathBuf) -> Result<Option<ServerStatus>> {
     for _ in 0..ATTEMPTS {
         let is_held = match File::open(&path) {
             Ok(file) => matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)),

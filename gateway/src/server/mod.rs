@@ -19,7 +19,6 @@ use std::{fmt, io};
 use tokio::sync::Notify;
 
 use self::keeper::{Keeper, Request};
-use self::lock::ServerLock;
 use self::network::Network;
 use crate::core::Core;
 use crate::manage::system_secret;
@@ -37,14 +36,12 @@ pub struct Server {
 impl Server {
     /// Takes the gateway's folder for itself, and binds to `listen`, or if that is empty to the
     /// configured addresses. Datagrams queue up from now on.
-    pub fn bind(gateway: Gateway, listen: &[SocketAddr]) -> Result<Self> {
-        let lock = gateway.folder().map(ServerLock::acquire).transpose()?;
+    pub fn bind(mut gateway: Gateway, listen: &[SocketAddr]) -> Result<Self> {
+        let (lock, seeds) = gateway.prepare_to_serve()?;
         let config = gateway.config();
-        gateway.check_config(config)?.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (sockets, addresses) =
             socket::bind_all(if listen.is_empty() { &config.listen } else { listen })?;
 
-        let seeds = gateway.seeds()?;
         let core = Core::new(config.policy(&seeds), system_secret()?);
         let (requests, inbox) = mpsc::channel();
         let status = Mutex::new(initial_status(&addresses));

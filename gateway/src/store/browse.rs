@@ -1,21 +1,21 @@
 //! What the HTTP output needs beyond what an operator does.
 
-pub(crate) use rusqlite::InterruptHandle as Interrupt;
-
-use super::{Sql, Store, commands, readings, registry};
+use super::{Interrupt, Store, commands, readings, registry};
 use crate::{CommandInfo, Result, Timestamp};
 
 impl Store {
     /// Makes the query under way fail, from another thread.
     pub(crate) fn interrupt(&self) -> Interrupt {
-        self.db.get_interrupt_handle()
+        self.db.interrupt()
     }
 
     /// Each consumer that has saved a cursor, and how many readings have been stored past it.
     pub(crate) fn backlogs(&self) -> Result<Vec<(String, u64)>> {
         self.read(|db| {
-            let sql = "SELECT name, max(0, ? - position) FROM cursors ORDER BY name";
-            Ok(db.all(sql, [readings::last_id(db)?], |row| row.try_into())?)
+            let last = readings::last_id(db)?.cast_unsigned();
+            Ok(db.all("SELECT name, position FROM cursors ORDER BY name", (), |row| {
+                Ok((row.get(0)?, last.saturating_sub(row.get(1)?)))
+            })?)
         })
     }
 
@@ -35,7 +35,7 @@ impl Store {
         };
         self.read(|db| {
             let row = device.map(|name| registry::row(db, name)).transpose()?;
-            let of_device = if row.is_some() { "device = ?" } else { "? IS NULL" };
+            let of_device = if row.is_some() { "device = ?" } else { "CAST(? AS BIGINT) IS NULL" };
             let filter = format!(
                 "c.id IN (SELECT id FROM commands WHERE {of_device} AND id BETWEEN ? AND ?
                           ORDER BY id {order} LIMIT ?)"

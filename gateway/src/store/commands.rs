@@ -3,20 +3,17 @@
 use std::time::Duration;
 
 use fyber_proto::{CommandId, CommandOutcome};
-use rusqlite::types::FromSqlError;
-use rusqlite::{Connection, Params, Row};
 
-use super::{Sql, SqlResult, Store, registry, timestamp, timestamp_if_any};
+use super::sql::{Cell, Db, FromCell, Params, Row, SqlResult};
+use super::{Store, activity, next_id, registry};
 use crate::CommandState::{self, Cancelled, Done, Expired, Failed, Sent, Unknown, Waiting};
-use crate::core::is_calendar_time;
 use crate::core::job::{Command, CommandResult, DeviceRow};
+use crate::core::{CLOCK_SLACK_MILLIS, is_calendar_time};
 use crate::{CommandInfo, Error, Result, Timestamp};
 
 /// For each device.
 const MAX_PENDING: u32 = 1000;
 const FINISHED_KEPT: u32 = 1000;
-/// A clock this far before a command's creation is wrong, and cannot judge its expiry.
-const CLOCK_SLACK_MILLIS: i64 = 60_000;
 
 impl Store {
     pub(crate) fn queue_command(
@@ -28,53 +25,48 @@ impl Store {
         key: Option<&str>,
         now: Timestamp,
     ) -> Result<CommandInfo> {
-        self.write(|db| {
+        self.operate(|db| {
             let row = registry::unrevoked_row(db, device)?;
+            activity::lock(db, [row])?;
             close_expired(db, row, now.unix_millis())?;
             let sql = "SELECT id FROM commands WHERE device = ? AND idempotency_key = ?";
             if let Some(id) = db.first(sql, (row, key), |row| row.get(0))? {
                 return repeat(db, by_id(db, id, now)?, payload);
             }
-            let count = "SELECT count(*) FROM commands WHERE device = ? AND finished IS NULL";
-            if db.value::<u32>(count, [row])? >= MAX_PENDING {
+            if pending(db, row)? >= MAX_PENDING {
                 return Err(Error::refused(format!(
                     "{device:?} has {MAX_PENDING} commands pending, which is the limit; cancel some"
                 )));
             }
+            let id = next_id(db, "commands")?.cast_unsigned();
             db.run(
-                "DELETE FROM commands WHERE id IN (
-                     SELECT id FROM commands WHERE device = ? AND finished IS NOT NULL
-                     ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                "DELETE FROM commands WHERE device = ?1 AND finished IS NOT NULL AND id <= (
+                     SELECT id FROM commands WHERE device = ?1 AND finished IS NOT NULL
+                     ORDER BY id DESC LIMIT 1 OFFSET ?2)",
                 (row, FINISHED_KEPT),
             )?;
             db.run(
                 "INSERT INTO commands
-                     (device, wire_id, payload, state, created, expires, idempotency_key)
-                 VALUES (?, ?, ?, 'waiting', ?, ?, ?)",
-                (
-                    row,
-                    wire_id.0,
-                    payload,
-                    now.unix_millis(),
-                    now.after(lifetime).unix_millis(),
-                    key,
-                ),
+                     (id, device, wire_id, payload, state, created, expires, idempotency_key)
+                 VALUES (?, ?, ?, ?, 'waiting', ?, ?, ?)",
+                (id, row, wire_id.0, payload, now, now.after(lifetime), key),
             )?;
-            let id = db.last_insert_rowid().cast_unsigned();
             registry::announce(db, row)?;
             by_id(db, id, now)
         })
     }
 
     pub(crate) fn cancel_command(&mut self, id: u64, now: Timestamp) -> Result<CommandInfo> {
-        self.write(|db| {
+        self.operate(|db| {
+            let row = device_of(db, id)?.ok_or(Error::UnknownCommand { id })?;
+            activity::lock(db, [row])?;
             let state = by_id(db, id, now)?.state;
             if state != Waiting {
                 return Err(Error::NotWaiting { id, state });
             }
             let cancel = "UPDATE commands SET state = 'cancelled', finished = ? WHERE id = ?";
             db.run(cancel, (now.unix_millis(), id))?;
-            registry::announce(db, db.value("SELECT device FROM commands WHERE id = ?", [id])?)?;
+            registry::announce(db, row)?;
             by_id(db, id, now)
         })
     }
@@ -95,16 +87,21 @@ impl Store {
     }
 }
 
-pub(super) fn of_device(
-    db: &Connection,
-    row: DeviceRow,
-    now: Timestamp,
-) -> SqlResult<Vec<CommandInfo>> {
+pub(super) fn device_of(db: &Db, id: u64) -> SqlResult<Option<DeviceRow>> {
+    db.first("SELECT device FROM commands WHERE id = ?", [id], |row| row.get(0))
+}
+
+/// How many are waiting or sent, expired or not.
+pub(super) fn pending(db: &Db, row: DeviceRow) -> SqlResult<u32> {
+    db.value("SELECT count(*) FROM commands WHERE device = ? AND finished IS NULL", [row])
+}
+
+pub(super) fn of_device(db: &Db, row: DeviceRow, now: Timestamp) -> SqlResult<Vec<CommandInfo>> {
     select(db, "c.device = ?", [row], now)
 }
 
 /// Whoever asks again has missed the answer, so it is published again.
-fn repeat(db: &Connection, earlier: CommandInfo, payload: &[u8]) -> Result<CommandInfo> {
+fn repeat(db: &Db, earlier: CommandInfo, payload: &[u8]) -> Result<CommandInfo> {
     if earlier.command != payload {
         return Err(Error::refused("this idempotency key has been used for another command"));
     }
@@ -112,12 +109,12 @@ fn repeat(db: &Connection, earlier: CommandInfo, payload: &[u8]) -> Result<Comma
     Ok(earlier)
 }
 
-pub(super) fn by_id(db: &Connection, id: u64, now: Timestamp) -> Result<CommandInfo> {
+pub(super) fn by_id(db: &Db, id: u64, now: Timestamp) -> Result<CommandInfo> {
     select(db, "c.id = ?", [id.cast_signed()], now)?.pop().ok_or(Error::UnknownCommand { id })
 }
 
 pub(super) fn select(
-    db: &Connection,
+    db: &Db,
     filter: &str,
     params: impl Params,
     now: Timestamp,
@@ -129,18 +126,16 @@ pub(super) fn select(
     db.all(&sql, params, |row| read(row, now))
 }
 
-fn read(row: &Row<'_>, now: Timestamp) -> SqlResult<CommandInfo> {
-    let name: String = row.get(3)?;
-    let mut states = [Waiting, Sent, Done, Failed, Expired, Unknown, Cancelled].into_iter();
+fn read(row: &dyn Row, now: Timestamp) -> SqlResult<CommandInfo> {
     let mut command = CommandInfo {
         id: row.get(0)?,
         device: row.get(1)?,
         command: row.get(2)?,
-        state: states.find(|state| state.name() == name).ok_or(FromSqlError::InvalidType)?,
-        created: timestamp(row, 4)?,
-        expires: timestamp(row, 5)?,
-        sent: timestamp_if_any(row, 6)?,
-        finished: timestamp_if_any(row, 7)?,
+        state: row.get(3)?,
+        created: row.get(4)?,
+        expires: row.get(5)?,
+        sent: row.get(6)?,
+        finished: row.get(7)?,
         result: row.get(8)?,
     };
     // The row itself is closed only when its node is next heard from.
@@ -151,33 +146,39 @@ fn read(row: &Row<'_>, now: Timestamp) -> SqlResult<CommandInfo> {
     Ok(command)
 }
 
-pub(super) fn close_expired(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+impl FromCell for CommandState {
+    fn from_cell(cell: Cell<'_>) -> Option<Self> {
+        let mut states = [Waiting, Sent, Done, Failed, Expired, Unknown, Cancelled].into_iter();
+        states.find(|state| cell == Cell::Text(state.name().into()))
+    }
+}
+
+pub(super) fn close_expired(db: &Db, row: DeviceRow, now: i64) -> SqlResult<()> {
     db.run(
         "UPDATE commands
          SET state = CASE state WHEN 'waiting' THEN 'expired' ELSE 'unknown' END, finished = expires
          WHERE device = ? AND finished IS NULL AND expires <= ?",
         (row, now),
-    )?;
-    Ok(())
+    )
 }
 
 /// The command that the node should run next, which counts as sent from now on.
-pub(super) fn fetch(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<Option<Command>> {
+pub(super) fn fetch(db: &Db, row: DeviceRow, now: i64) -> SqlResult<Option<Command>> {
     close_expired(db, row, now)?;
     if is_calendar_time(now) {
         // One of the two clocks was wrong, so nobody knows whether these have expired.
         db.run(
             "UPDATE commands
              SET state = CASE state WHEN 'waiting' THEN 'expired' ELSE 'unknown' END, finished = ?2
-             WHERE device = ?1 AND finished IS NULL AND created > ?2 + ?3",
-            (row, now, CLOCK_SLACK_MILLIS),
+             WHERE device = ?1 AND finished IS NULL AND created > ?3",
+            (row, now, now.saturating_add(CLOCK_SLACK_MILLIS)),
         )?;
     }
     let next: Option<(i64, i64, _, _, _)> = db.first(
         "SELECT id, created, wire_id, expires, payload FROM commands
          WHERE device = ? AND finished IS NULL ORDER BY id LIMIT 1",
         [row],
-        |row| row.try_into(),
+        |row| row.unpack(),
     )?;
     let Some((id, created, wire_id, expires_millis, payload)) = next else { return Ok(None) };
     if now < created - CLOCK_SLACK_MILLIS {
@@ -191,12 +192,7 @@ pub(super) fn fetch(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<Opti
 }
 
 /// A late result replaces "unknown", also for a command that was sent after a backup was taken.
-pub(super) fn record(
-    db: &Connection,
-    row: DeviceRow,
-    result: &CommandResult,
-    now: i64,
-) -> SqlResult<()> {
+pub(super) fn record(db: &Db, row: DeviceRow, result: &CommandResult, now: i64) -> SqlResult<()> {
     let state: CommandState = match result.outcome {
         CommandOutcome::Done => Done,
         CommandOutcome::Failed => Failed,
@@ -207,34 +203,31 @@ pub(super) fn record(
         "UPDATE commands SET state = ?, result = ?, finished = ?
          WHERE device = ? AND wire_id = ? AND result IS NULL AND state IN ('sent', 'unknown')",
         (state.name(), &result.result, now, row, result.id.0),
-    )?;
-    Ok(())
+    )
 }
 
 /// Closes the command that a board which is no longer heard may or may not have run.
-pub(super) fn abandon_sent(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+pub(super) fn abandon_sent(db: &Db, row: DeviceRow, now: i64) -> SqlResult<()> {
     let sql =
         "UPDATE commands SET state = 'unknown', finished = ? WHERE device = ? AND state = 'sent'";
-    db.run(sql, (now, row)).map(drop)
+    db.run(sql, (now, row))
 }
 
-pub(super) fn cancel_all(db: &Connection, row: DeviceRow, now: i64) -> SqlResult<()> {
+pub(super) fn cancel_all(db: &Db, row: DeviceRow, now: i64) -> SqlResult<()> {
     close_expired(db, row, now)?;
     abandon_sent(db, row, now)?;
     db.run(
         "UPDATE commands SET state = 'cancelled', finished = ? WHERE device = ? AND finished IS NULL",
         (now, row),
-    )?;
-    Ok(())
+    )
 }
 
 /// For a backup: any pending command may have run by the time that it is restored.
-pub(super) fn abandon_all(db: &Connection, now: Timestamp) -> SqlResult<()> {
+pub(super) fn abandon_all(db: &Db, now: Timestamp) -> SqlResult<()> {
     db.run(
-        "UPDATE commands SET finished = min(expires, ?1),
+        "UPDATE commands SET finished = CASE WHEN expires < ?1 THEN expires ELSE ?1 END,
              state = CASE WHEN state = 'waiting' AND expires <= ?1 THEN 'expired' ELSE 'unknown' END
          WHERE finished IS NULL",
         [now.unix_millis()],
-    )?;
-    Ok(())
+    )
 }

@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use fyber_proto::DeviceId;
-use rusqlite::Row;
 
-use super::{
-    Sql, SqlResult, Store, SuiteId, commands, history, readings, registry, sessions, timestamp,
-    timestamp_if_any,
-};
+use super::sql::{Db, Row, SqlResult, missing_row};
+use super::{Store, commands, devices, history, readings, registry};
 use crate::core::job::{Device, KeyState};
 use crate::{DeviceDetails, DeviceInfo, DeviceKey, Failure, Result, Timestamp};
 
@@ -26,17 +23,19 @@ const SELECT: &str = "
 impl Store {
     pub(crate) fn devices(&self, now: Timestamp) -> Result<Vec<DeviceInfo>> {
         let sql = format!("{SELECT} ORDER BY d.folded_name");
-        Ok(self.db.all(&sql, [now.unix_millis()], |row| read(row, now))?)
+        let mut all = Vec::new();
+        self.read(|db| Ok(db.each(&sql, [now], |row| read(row, now).map(|it| all.push(it)))?))?;
+        Ok(all)
     }
 
     pub(crate) fn device(&self, name: &str, now: Timestamp) -> Result<DeviceDetails> {
         self.read(|db| {
             let row = registry::row(db, name)?;
-            let mut select = db.prepare_cached(&format!("{SELECT} WHERE d.id = ?2"))?;
-            let (info, id) = select.query_row((now.unix_millis(), row), |row| {
+            let found = db.first(&format!("{SELECT} WHERE d.id = ?2"), (now, row), |row| {
                 Ok((read(row, now)?, DeviceId(row.get(16)?)))
             })?;
-            let keys = sessions::load(db, row)?.keys.iter().map(describe_keys).collect();
+            let (info, id) = found.ok_or_else(missing_row)?;
+            let keys = devices::load(db, row)?.keys.iter().map(describe_keys).collect();
             let mut commands = commands::of_device(db, row, now)?;
             commands.retain(|command| command.state.is_pending());
             Ok(DeviceDetails { info, id, keys, commands, history: history::events(db, row)? })
@@ -44,46 +43,44 @@ impl Store {
     }
 
     /// Shows `visit` each unrevoked device, by name.
-    pub(crate) fn for_each_device(&self, mut visit: impl FnMut(&Device)) -> Result<()> {
-        self.read(|db| {
-            let sql = "SELECT id FROM devices WHERE revoked IS NULL ORDER BY folded_name";
-            for row in db.all(sql, (), |row| row.get(0))? {
-                visit(&sessions::load(db, row)?);
-            }
-            Ok(())
-        })
+    pub(crate) fn for_each_device(&self, visit: impl FnMut(&Device)) -> Result<()> {
+        self.read(|db| Ok(devices::each_unrevoked(db, visit)?))
     }
 
     pub(crate) fn reading_count(&self) -> Result<u64> {
-        self.read(|db| {
-            let last = readings::last_id(db)?;
-            Ok(readings::first_id(db)?.map_or(0, |first| last.abs_diff(first) + 1))
-        })
+        self.read(|db| Ok(reading_count(db)?))
     }
 }
 
-fn read(row: &Row<'_>, now: Timestamp) -> SqlResult<DeviceInfo> {
-    let last_seen = timestamp_if_any(row, 3)?;
+fn reading_count(db: &Db) -> SqlResult<u64> {
+    let last = readings::last_id(db)?;
+    Ok(readings::first_id(db)?.map_or(0, |first| last.abs_diff(first) + 1))
+}
+
+fn read(row: &dyn Row, now: Timestamp) -> SqlResult<DeviceInfo> {
+    let last_seen: Option<Timestamp> = row.get(3)?;
     let revoked: bool = row.get(4)?;
     let interval_seconds: Option<u32> = row.get(8)?;
     // The grace covers a drifting timer and a few retries.
     let due = |(seen, seconds): (Timestamp, u32)| {
         seen.after(Duration::from_millis(u64::from(seconds) * 1250 + 2000))
     };
-    let failure = timestamp_if_any(row, 11)?.zip(row.get(12)?);
+    let failure = Option::zip(row.get(11)?, row.get(12)?);
     Ok(DeviceInfo {
         name: row.get(0)?,
         class: row.get(1)?,
-        suite: row.get::<_, Option<SuiteId>>(2)?.map(|suite| suite.0),
+        suite: row.get(2)?,
         last_seen,
         revoked,
         overdue: !revoked && last_seen.zip(interval_seconds).map(due).is_some_and(|due| due < now),
-        address: row.get::<_, Option<String>>(5)?.and_then(|address| address.parse().ok()),
+        address: row.get(5).unwrap_or_default(),
         key_id: row.get(6)?,
         firmware: row.get(7)?,
         interval_seconds,
-        enrolled: timestamp(row, 9)?,
-        clone_warning: timestamp_if_any(row, 10)?.filter(|at| at.after(CLONE_WARNING_LASTS) > now),
+        enrolled: row.get(9)?,
+        clone_warning: row
+            .get::<Option<Timestamp>>(10)?
+            .filter(|at| at.after(CLONE_WARNING_LASTS) > now),
         last_failure: failure.map(|(time, cause)| Failure { time, cause }),
         readings: row.get(13)?,
         lost_readings: row.get(14)?,

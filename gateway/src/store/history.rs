@@ -1,10 +1,9 @@
-//! What an operator is told about a device's link: sightings, events and warnings.
+//! What an operator is told about a device's link: events and warnings.
 
 use std::net::SocketAddr;
 
-use rusqlite::Connection;
-
-use super::{Sql, SqlResult, timestamp};
+use super::devices::Boots;
+use super::sql::{Db, SqlResult};
 use crate::LinkEvent;
 use crate::core::job::{Device, DeviceRow};
 
@@ -44,44 +43,31 @@ impl Event {
 }
 
 pub(super) fn record(
-    db: &Connection,
+    db: &Db,
     row: DeviceRow,
     event: Event,
     detail: &str,
     now: i64,
 ) -> SqlResult<()> {
-    let last: Option<i64> = db.value("SELECT max(number) FROM events WHERE device = ?", [row])?;
-    let number = last.unwrap_or(0) + 1;
     db.run(
-        "INSERT INTO events (device, number, time, kind, detail) VALUES (?, ?, ?, ?, ?)",
-        (row, number, now, event.name(), detail),
+        "INSERT INTO events (device, number, time, kind, detail)
+         VALUES (?1, (SELECT coalesce(max(number), 0) + 1 FROM events WHERE device = ?1), ?2, ?3, ?4)",
+        (row, now, event.name(), detail),
     )?;
-    db.run("DELETE FROM events WHERE device = ? AND number = ?", (row, number - EVENTS_KEPT))?;
-    Ok(())
+    db.run(
+        "DELETE FROM events
+         WHERE device = ?1 AND number = (SELECT max(number) FROM events WHERE device = ?1) - ?2",
+        (row, EVENTS_KEPT),
+    )
 }
 
-pub(super) fn events(db: &Connection, row: DeviceRow) -> SqlResult<Vec<LinkEvent>> {
+pub(super) fn events(db: &Db, row: DeviceRow) -> SqlResult<Vec<LinkEvent>> {
     db.all("SELECT time, kind, detail FROM events WHERE device = ? ORDER BY number", [row], |row| {
-        Ok(LinkEvent { time: timestamp(row, 0)?, kind: row.get(1)?, detail: row.get(2)? })
+        Ok(LinkEvent { time: row.get(0)?, kind: row.get(1)?, detail: row.get(2)? })
     })
 }
 
-pub(super) fn mark_seen(
-    db: &Connection,
-    row: DeviceRow,
-    address: SocketAddr,
-    now: i64,
-) -> SqlResult<()> {
-    let sql = "UPDATE activity SET last_seen = ?, address = ? WHERE device = ?";
-    db.run(sql, (now, address.to_string(), row)).map(drop)
-}
-
-pub(super) fn note_failure(
-    db: &Connection,
-    row: DeviceRow,
-    cause: &str,
-    now: i64,
-) -> SqlResult<()> {
+pub(super) fn note_failure(db: &Db, row: DeviceRow, cause: &str, now: i64) -> SqlResult<()> {
     db.run("UPDATE devices SET failure_time = ?, failure = ? WHERE id = ?", (now, cause, row))?;
     let repeats = |last: &LinkEvent| {
         last.detail == cause && last.time.unix_millis().abs_diff(now) < REPEAT_MILLIS
@@ -94,22 +80,20 @@ pub(super) fn note_failure(
 
 /// One node's boot count only rises, and it draws one number at each boot.
 pub(super) fn note_boot(
-    db: &Connection,
+    db: &Db,
     device: &Device,
+    Boots { last, warned }: Boots,
     address: SocketAddr,
     (count, nonce): (u32, u16),
     now: i64,
 ) -> SqlResult<()> {
     let row = device.row;
-    let contradicted: Option<(u32, Option<i64>)> = db.first(
-        "SELECT boot_count, clone_warning FROM devices
-         WHERE id = ?1 AND (boot_count > ?2 OR boot_count = ?2 AND boot_nonce != ?3)",
-        (row, count, nonce),
-        |row| row.try_into(),
-    )?;
+    if last == Some((count, nonce)) {
+        return Ok(());
+    }
     db.run("UPDATE devices SET boot_count = ?, boot_nonce = ? WHERE id = ?", (count, nonce, row))?;
 
-    let Some((last_count, warned)) = contradicted else { return Ok(()) };
+    let Some((last_count, _)) = last.filter(|&(last, _)| last >= count) else { return Ok(()) };
     if warned.is_some_and(|warned| warned.abs_diff(now) < REPEAT_MILLIS) {
         return Ok(());
     }

@@ -1,18 +1,29 @@
 //! The core's jobs, many to a transaction.
+//!
+//! A job that is reported as failed may have been committed all the same, if the connection broke
+//! just then. That is safe, since the node asks again and every job may be repeated.
 
-use rusqlite::{Connection, ErrorCode};
-
+use super::activity::{self, Ledger};
 use super::readings::Appender;
-use super::{Sql, SqlResult, Store, begin_write, commands, history, sessions};
+use super::sql::{Access, Db, Fault, SqlError, SqlResult};
+use super::{Store, commands, devices, history, registry, sessions};
 use crate::core::job::{Answer, Change, DeviceRow, Job, Query, Report};
 use crate::{Error, Result};
 
 /// Jobs are failing.
 pub(super) struct Outage {
     cause: String,
-    /// A full disk may still take writes that need no new page, so only stored readings show
-    /// that it takes readings again.
-    hit_readings: bool,
+    ends_with: Recovery,
+}
+
+/// What shows that the store works, from the weakest sign to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Recovery {
+    /// The nodes may all have left for another gateway, so nothing may be written here for long.
+    Answer,
+    Write,
+    /// A full disk may still take writes that need no new page.
+    Readings,
 }
 
 impl Store {
@@ -20,114 +31,163 @@ impl Store {
     ///
     /// If the store cannot be written, the jobs that only read still succeed.
     pub fn execute(&mut self, jobs: &[Job]) -> Vec<Report> {
-        if jobs.iter().all(only_reads) {
+        if self.suspension.is_some() {
+            return fail(jobs);
+        }
+        if jobs.iter().all(|job| changed_device(job).is_none()) {
             return self.execute_reads(jobs);
         }
-        match self.commit(jobs) {
-            Ok((reports, stored_readings)) => {
-                self.outage.take_if(|outage| stored_readings || !outage.hit_readings);
-                reports
+        let error = match self.commit(jobs) {
+            Ok((reports, recovery)) => {
+                self.recover(recovery);
+                return reports;
             }
-            // One job's fault, such as a damaged row, must not fail its neighbours for ever.
-            Err(error) if jobs.len() > 1 && !affects_every_job(&error) => {
-                self.sensors.clear();
-                jobs.chunks(1).flat_map(|job| self.execute(job)).collect()
-            }
-            Err(error) => {
-                self.sensors.clear();
-                self.note_outage(error, jobs);
-                self.execute_reads(jobs)
-            }
+            Err(error) => error,
+        };
+        self.sensors.forget();
+        let fault = error.fault;
+        // One job's fault, such as a damaged row, must not fail its neighbours for ever.
+        if fault == Fault::Row && jobs.len() > 1 {
+            return jobs.chunks(jobs.len() / 2).flat_map(|half| self.execute(half)).collect();
+        }
+        self.note_outage(error, jobs);
+        if matches!(fault, Fault::Row | Fault::Store) {
+            self.execute_reads(jobs)
+        } else {
+            fail(jobs)
         }
     }
 
     /// The devices that operators have changed since the last call, or since the store was opened.
     pub fn changes(&mut self) -> Result<Vec<Change>> {
-        let (revision, changes) = self.read(|db| {
-            let changed: Vec<(DeviceRow, i64)> = db.all(
-                "SELECT id, revision FROM devices WHERE revision > ? ORDER BY revision, id",
-                [self.revision],
-                |row| row.try_into(),
-            )?;
-            let changes = changed.iter().map(|&(row, _)| sessions::load(db, row).map(Change));
-            let revision = changed.last().map_or(self.revision, |&(_, revision)| revision);
-            Ok((revision, changes.collect::<SqlResult<_>>()?))
+        let Some(reported) = self.revision else {
+            return self.start_watching().map(|()| Vec::new());
+        };
+        let last = registry::last_revision(&self.db)?;
+        self.recover(Recovery::Answer);
+        if last == reported {
+            return Ok(Vec::new());
+        }
+        let (last, changed) = self.read(|db| {
+            let last = registry::last_revision(db)?;
+            // A database that has been put back numbers its changes anew.
+            Ok((last, devices::changed(db, if last < reported { 0 } else { reported })?))
         })?;
-        self.revision = revision;
-        Ok(changes)
+        self.revision = Some(last);
+        Ok(changed.into_iter().map(Change).collect())
     }
 
-    /// Why jobs are failing, until one succeeds that shows the cause to be gone.
+    /// Why jobs are failing, until something shows the cause to be gone.
     pub(crate) fn outage(&self) -> Option<&str> {
-        self.outage.as_ref().map(|outage| outage.cause.as_str())
+        self.suspension.as_deref().or(self.outage.as_ref().map(|outage| outage.cause.as_str()))
     }
 
-    /// Also returns whether any reading was stored.
-    fn commit(&mut self, jobs: &[Job]) -> SqlResult<(Vec<Report>, bool)> {
-        let transaction = begin_write(&mut self.db)?;
-        let mut appender = Appender::new(&transaction, &mut self.sensors)?;
-        let reports = jobs.iter().map(|job| Ok(job.report(run(&transaction, &mut appender, job)?)));
-        let reports = reports.collect::<SqlResult<_>>()?;
-        let stored_readings = appender.finish()?;
-        transaction.commit()?;
-        Ok((reports, stored_readings))
+    /// Fails every job for this cause, or no longer.
+    pub(crate) fn suspend(&mut self, cause: Option<&Error>) {
+        self.suspension = cause.map(Error::to_string);
+    }
+
+    fn commit(&mut self, jobs: &[Job]) -> SqlResult<(Vec<Report>, Recovery)> {
+        self.db.transaction(Access::Write, |db| {
+            let mut ledger = activity::lock(db, jobs.iter().filter_map(changed_device))?;
+            let (mut appender, mut reports) = (Appender::default(), Vec::with_capacity(jobs.len()));
+            for job in jobs {
+                reports.push(job.report(run(db, &mut ledger, &mut appender, job)?));
+            }
+            ledger.save(db)?;
+            let stored = appender.finish(db, &mut self.sensors)?;
+            Ok((reports, if stored { Recovery::Readings } else { Recovery::Write }))
+        })
     }
 
     fn execute_reads(&mut self, jobs: &[Job]) -> Vec<Report> {
         let mut failure = None;
         // Only for speed: one snapshot is cheaper than one for each statement.
-        let snapshot = self.db.unchecked_transaction();
-        let mut answer = |job: &Job| {
-            look_up(&self.db, &job.query).unwrap_or_else(|error| {
-                failure = Some(error);
-                Answer::Failed
-            })
-        };
-        let reports = jobs.iter().map(|job| job.report(answer(job))).collect();
-        drop(snapshot);
-        if let Some(error) = failure {
+        let reports = self.db.transaction(Access::Read, |db| {
+            let mut answer = |job: &Job| {
+                look_up(db, &job.query).unwrap_or_else(|error| {
+                    failure.get_or_insert(error);
+                    Answer::Failed
+                })
+            };
+            Ok(jobs.iter().map(|job| job.report(answer(job))).collect())
+        });
+        if let Some(error) = failure.or(reports.as_ref().err().cloned()) {
             self.note_outage(error, jobs);
         }
-        reports
+        reports.unwrap_or_else(|_| fail(jobs))
     }
 
-    fn note_outage(&mut self, error: rusqlite::Error, jobs: &[Job]) {
-        let hit_readings = jobs.iter().any(|job| matches!(job.query, Query::Store(_)))
-            || self.outage.as_ref().is_some_and(|outage| outage.hit_readings);
-        self.outage = Some(Outage { cause: Error::from(error).to_string(), hit_readings });
+    fn recover(&mut self, sign: Recovery) {
+        self.outage.take_if(|outage| sign >= outage.ends_with);
+    }
+
+    fn note_outage(&mut self, error: SqlError, jobs: &[Job]) {
+        let (ends_with, fault) = match error.fault {
+            Fault::Away | Fault::InDoubt => (Recovery::Answer, Fault::Away),
+            fault if jobs.iter().any(|job| matches!(job.query, Query::Store(_))) => {
+                (Recovery::Readings, fault)
+            }
+            fault => (Recovery::Write, fault),
+        };
+        let ends_with = self.outage.as_ref().map_or(ends_with, |it| it.ends_with.max(ends_with));
+        let cause = Error::from(SqlError { fault, ..error }).to_string();
+        self.outage = Some(Outage { cause, ends_with });
     }
 }
 
-fn only_reads(job: &Job) -> bool {
-    matches!(job.query, Query::FindDevice { .. } | Query::FindTicket(_))
+fn fail(jobs: &[Job]) -> Vec<Report> {
+    jobs.iter().map(|job| job.report(Answer::Failed)).collect()
 }
 
-fn affects_every_job(error: &rusqlite::Error) -> bool {
-    error.sqlite_error_code().is_some_and(|code| code != ErrorCode::ConstraintViolation)
+fn changed_device(job: &Job) -> Option<DeviceRow> {
+    match &job.query {
+        Query::FindDevice { .. } | Query::FindTicket(_) => None,
+        Query::Confirm(confirmation) => Some(confirmation.device),
+        Query::Store(batch) => Some(batch.device),
+        Query::Poll { device, .. }
+        | Query::Describe { device, .. }
+        | Query::RegisterKey { device, .. }
+        | Query::NoteFailure { device, .. } => Some(*device),
+    }
 }
 
 /// Answers a job that only reads, and fails any other.
-fn look_up(db: &Connection, query: &Query) -> SqlResult<Answer> {
+fn look_up(db: &Db, query: &Query) -> SqlResult<Answer> {
     match *query {
-        Query::FindDevice { id, suite, generation } => sessions::find(db, id, suite, generation),
-        Query::FindTicket(id) => sessions::find_by_ticket(db, id),
+        Query::FindDevice { id, suite, generation } => devices::find(db, id, suite, generation),
+        Query::FindTicket(id) => devices::find_by_ticket(db, id),
         _ => Ok(Answer::Failed),
     }
 }
 
-fn run(db: &Connection, appender: &mut Appender<'_>, job: &Job) -> SqlResult<Answer> {
+fn run<'a>(
+    db: &Db,
+    ledger: &mut Ledger,
+    appender: &mut Appender<'a>,
+    job: &'a Job,
+) -> SqlResult<Answer> {
     let now = job.unix_millis;
     match &job.query {
         Query::FindDevice { .. } | Query::FindTicket(_) => look_up(db, &job.query),
-        Query::Confirm(confirmation) => sessions::confirm(db, confirmation, now),
-        Query::Store(batch) => Ok(Answer::Stored { next: appender.store(batch, now)? }),
+        Query::Confirm(confirmation) => sessions::confirm(db, ledger, confirmation, now),
+        Query::Store(batch) => {
+            let activity = ledger.mark_seen(batch.device, batch.address, now)?;
+            Ok(Answer::Stored { next: appender.store(db, activity, batch, now)? })
+        }
         &Query::Poll { device, address, ref result, fetch } => {
-            history::mark_seen(db, device, address, now)?;
+            ledger.mark_seen(device, address, now)?;
             if let Some(result) = result {
                 commands::record(db, device, result, now)?;
             }
-            let command = if fetch { commands::fetch(db, device, now)? } else { None };
-            Ok(Answer::Polled { device: Box::new(sessions::load(db, device)?), command })
+            let mut device = Box::new(devices::load(db, device)?);
+            let mut command = None;
+            if fetch && device.command_waiting {
+                command = commands::fetch(db, device.row, now)?;
+                device.command_waiting =
+                    command.is_some() || commands::pending(db, device.row)? > 0;
+            }
+            Ok(Answer::Polled { device, command })
         }
         Query::Describe { device, firmware, interval_seconds } => {
             db.run(

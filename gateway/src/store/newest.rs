@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use super::readings::last_id;
-use super::{Sql, Store, query, registry};
+use super::query::VALUE_COLUMNS;
+use super::readings::{first_id, last_id};
+use super::{Store, query, registry};
 use crate::{Result, Value};
 
 const CURSOR: &str = "home_assistant";
 /// Readings in one transaction, which the nodes' readings must wait for.
-const STEP: usize = 1024;
+const STEP: i64 = 1024;
 /// For each device. Those that it names first are kept.
 const MAX_SENSORS: u32 = 256;
 /// A time worked out from an age includes the delay on the way. So the order of arrival decides,
@@ -19,17 +20,27 @@ const DELAY_MILLIS: i64 = 30_000;
 /// `time` is the latest time seen and never in the future, so that one wrong clock cannot pin a
 /// value. A gateway's clock that has been set back starts it afresh.
 const UPDATE: &str = "
-    INSERT INTO newest (device, name, unit, value, is_boolean, reading, time, received)
-    SELECT r.device, s.name, s.unit, r.value, r.is_boolean, r.id, min(r.time, r.received), r.received
+    INSERT INTO newest (device, name, unit, integer_value, float_value, boolean_value, text_value,
+        reading, time, received)
+    SELECT r.device, s.name, s.unit, r.integer_value, r.float_value, r.boolean_value, r.text_value,
+        r.id, CASE WHEN r.time > r.received THEN r.received ELSE r.time END, r.received
     FROM readings r JOIN sensors s ON s.id = r.sensor
-    WHERE r.id = ?1 AND (EXISTS (SELECT 1 FROM newest WHERE device = r.device AND name = s.name)
-        OR (SELECT count(*) FROM newest WHERE device = r.device) < ?2)
+    WHERE r.id = ?1 AND (SELECT revoked IS NULL FROM devices WHERE id = r.device)
+        AND (EXISTS (SELECT 1 FROM newest WHERE device = r.device AND name = s.name)
+            OR (SELECT count(*) FROM newest WHERE device = r.device) < ?2)
     ON CONFLICT (device, name) DO UPDATE
-    SET unit = excluded.unit, value = excluded.value, is_boolean = excluded.is_boolean,
-        reading = excluded.reading, received = excluded.received,
-        time = CASE WHEN excluded.received < time THEN excluded.time
-            ELSE coalesce(max(time, excluded.time), time, excluded.time) END
-    WHERE coalesce(excluded.time >= time - ?3 OR excluded.received < time, true)";
+    SET unit = excluded.unit, reading = excluded.reading, received = excluded.received,
+        integer_value = excluded.integer_value, float_value = excluded.float_value,
+        boolean_value = excluded.boolean_value, text_value = excluded.text_value,
+        time = CASE WHEN excluded.received < newest.time OR excluded.time > newest.time
+            THEN excluded.time ELSE coalesce(newest.time, excluded.time) END
+    WHERE coalesce(excluded.time >= newest.time - ?3 OR excluded.received < newest.time, true)";
+
+/// The devices of those readings in a range that are now the newest.
+const WINNERS: &str = "
+    SELECT (SELECT name FROM devices WHERE id = r.device) FROM readings r
+    WHERE r.id BETWEEN ? AND ? AND r.id = (SELECT reading FROM newest
+        WHERE device = r.device AND name = (SELECT name FROM sensors WHERE id = r.sensor))";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Newest {
@@ -56,29 +67,23 @@ impl Store {
             return Ok(NewestStep::default());
         }
         self.write(|db| {
-            let readings: Vec<(i64, String, bool)> = db.all(
-                "SELECT r.id, d.name, d.revoked IS NULL FROM readings r
-                 CROSS JOIN devices d ON d.id = r.device WHERE r.id > ? ORDER BY r.id LIMIT ?",
-                (after, STEP),
-                |row| row.try_into(),
-            )?;
-            let mut step = NewestStep { more: readings.len() == STEP, ..NewestStep::default() };
-            let position = readings.last().map_or(last_id(db)?, |&(id, ..)| id);
-            for (id, device, is_unrevoked) in readings {
-                if is_unrevoked && db.run(UPDATE, (id, MAX_SENSORS, DELAY_MILLIS))? > 0 {
-                    step.devices.insert(device);
-                }
-            }
+            let last = last_id(db)?;
+            let first = first_id(db)?.map_or(last + 1, |first| first.max(after + 1));
+            let position = last.min(first + STEP - 1);
+            (first..=position)
+                .try_for_each(|id| db.run(UPDATE, (id, MAX_SENSORS, DELAY_MILLIS)))?;
             query::save_cursor(db, CURSOR, position.cast_unsigned())?;
-            Ok(step)
+            let devices = db.all(WINNERS, (first, position), |row| row.get(0))?;
+            Ok(NewestStep { devices: devices.into_iter().collect(), more: position < last })
         })
     }
 
     /// By name.
     pub(crate) fn newest(&self, device: &str) -> Result<Vec<Newest>> {
-        let sql = "SELECT reading, name, unit, value, is_boolean FROM newest
-                   WHERE device = ? ORDER BY name";
-        Ok(self.db.all(sql, [registry::row(&self.db, device)?], |row| {
+        let sql = format!(
+            "SELECT reading, name, unit, {VALUE_COLUMNS} FROM newest WHERE device = ? ORDER BY name"
+        );
+        Ok(self.db.all(&sql, [registry::row(&self.db, device)?], |row| {
             let value = query::value(row, 3)?;
             Ok(Newest { id: row.get(0)?, name: row.get(1)?, unit: row.get(2)?, value })
         })?)
@@ -86,6 +91,6 @@ impl Store {
 
     pub(crate) fn forget_newest(&mut self, device: &str) -> Result<()> {
         let sql = "DELETE FROM newest WHERE device = ?";
-        self.write(|db| Ok(db.run(sql, [registry::row(db, device)?]).map(drop)?))
+        self.write(|db| Ok(db.run(sql, [registry::row(db, device)?])?))
     }
 }

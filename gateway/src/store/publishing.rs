@@ -2,20 +2,30 @@
 
 use std::time::Duration;
 
-use super::{Sql, Store, commands, query};
+use super::{Store, activity, commands};
 use crate::core::job::DeviceRow;
 use crate::time::millis;
 use crate::{CommandInfo, CommandState, Result, Timestamp};
 
 impl Store {
-    /// Saves a cursor, and keeps `max_age` from passing it until a server has run for `hold` more.
+    /// Tries to become the one handle that publishes. It stays so until it resigns, or until its
+    /// calls fail because the connection is lost.
+    pub(crate) fn lead(&mut self) -> Result<bool> {
+        Ok(self.db.lead()?)
+    }
+
+    pub(crate) fn resign(&mut self) {
+        self.db.resign();
+    }
+
+    /// Moves a cursor, but never back, and keeps `max_age` from passing it until a server has run
+    /// for `hold` more.
     pub(crate) fn hold_cursor(&mut self, name: &str, position: u64, hold: Duration) -> Result<()> {
-        self.write(|db| {
-            query::save_cursor(db, name, position)?;
-            let sql =
-                "UPDATE cursors SET held_until = (SELECT millis FROM service) + ? WHERE name = ?";
-            Ok(db.run(sql, (millis(hold), name)).map(drop)?)
-        })
+        let sql = "INSERT INTO cursors (name, position, held_until)
+                   VALUES (?1, ?2, (SELECT millis FROM service) + ?3)
+                   ON CONFLICT (name) DO UPDATE SET held_until = excluded.held_until,
+                       position = CASE WHEN cursors.position > ?2 THEN cursors.position ELSE ?2 END";
+        self.write(|db| Ok(db.run(sql, (name, position, millis(hold)))?))
     }
 
     /// The oldest commands that are not in the state last published, with their idempotency keys.
@@ -30,12 +40,16 @@ impl Store {
             self.db.all(sql, (now.unix_millis(), limit), |row| row.get(0))?;
         if !late.is_empty() {
             let close = |db: &_, row| commands::close_expired(db, row, now.unix_millis());
-            self.write(|db| Ok(late.into_iter().try_for_each(|row| close(db, row))?))?;
+            self.write(|db| {
+                activity::lock(db, late.iter().copied())?;
+                Ok(late.into_iter().try_for_each(|row| close(db, row))?)
+            })?;
         }
         self.read(|db| {
-            let sql = "SELECT id, idempotency_key FROM commands WHERE published IS NOT state
+            let sql =
+                "SELECT id, idempotency_key FROM commands WHERE published IS DISTINCT FROM state
                        ORDER BY id LIMIT ?";
-            let changed: Vec<(u64, _)> = db.all(sql, [limit], |row| row.try_into())?;
+            let changed: Vec<(u64, _)> = db.all(sql, [limit], |row| row.unpack())?;
             // As of 1970, which is to say as stored.
             let describe = |(id, key)| Ok((commands::by_id(db, id, Timestamp::default())?, key));
             changed.into_iter().map(describe).collect()
@@ -44,6 +58,8 @@ impl Store {
 
     pub(crate) fn mark_published(&mut self, commands: &[(u64, CommandState)]) -> Result<()> {
         self.write(|db| {
+            let devices = commands.iter().map(|&(id, _)| commands::device_of(db, id));
+            activity::lock(db, devices.collect::<Result<Vec<_>, _>>()?.into_iter().flatten())?;
             for (id, state) in commands {
                 db.run("UPDATE commands SET published = ? WHERE id = ?", (state.name(), id))?;
             }

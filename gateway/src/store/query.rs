@@ -1,14 +1,14 @@
 //! Reading the readings back, a block at a time.
 
 use fyber_proto::StreamId;
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Row, named_params};
 
 use super::readings::{BLOCK_BITS, last_id};
-use super::{Sql, SqlResult, Store, registry, timestamp, timestamp_if_any};
+use super::sql::{Db, Fault, Row, SqlResult};
+use super::{Store, registry};
 use crate::{Page, ReadingQuery, Result, StoredReading, Timestamp, Value};
 
 const MAX_PAGE: usize = 100_000;
+const BLOCKS_AT_ONCE: usize = 256;
 
 impl Store {
     pub(crate) fn readings(&self, query: &ReadingQuery) -> Result<Page> {
@@ -23,31 +23,31 @@ impl Store {
                 false => (after + 1, last, "ASC", last.max(after)),
                 true => (1, if after == 0 { last } else { after - 1 }, "DESC", 1),
             };
-            let mut select_blocks = db.prepare_cached(&format!(
+            let select_blocks = format!(
                 "SELECT id FROM blocks WHERE id BETWEEN ? AND ? AND latest >= ? AND earliest < ?
-                 ORDER BY id {order}"
-            ))?;
-            let mut select = db.prepare_cached(&select_in_block(device.is_some(), order))?;
+                 ORDER BY id {order} LIMIT {BLOCKS_AT_ONCE}"
+            );
+            let select = select_in_block(db, device.is_some(), order);
 
             let mut readings = Vec::new();
-            let range = (low >> BLOCK_BITS, high >> BLOCK_BITS, since, until);
-            for block in select_blocks.query_map(range, |row| row.get::<_, i64>(0))? {
-                let start = block? << BLOCK_BITS;
-                let filter = named_params! {
-                    ":low": low.max(start),
-                    ":high": high.min(start + (1 << BLOCK_BITS) - 1),
-                    ":device": device,
-                    ":name": query.name,
-                    ":since": since,
-                    ":until": until,
-                };
-                for reading in select.query_map(filter, read)? {
-                    let reading = reading?;
-                    let cursor = reading.id;
-                    readings.push(reading);
-                    if readings.len() == limit {
+            let (mut first_block, mut last_block) = (low >> BLOCK_BITS, high >> BLOCK_BITS);
+            while low <= high && first_block <= last_block {
+                let range = (first_block, last_block, since, until);
+                let blocks: Vec<i64> = db.all(&select_blocks, range, |row| row.get(0))?;
+                for block in &blocks {
+                    let start = block << BLOCK_BITS;
+                    let (low, high) = (low.max(start), high.min(start + (1 << BLOCK_BITS) - 1));
+                    let room = limit - readings.len();
+                    let filter = (low, high, device, &query.name, since, until, room);
+                    readings.extend(db.all(&select, filter, read)?);
+                    if let Some(cursor) = readings.get(limit - 1).map(|last| last.id) {
                         return Ok(Page { readings, cursor, more: true });
                     }
+                }
+                match blocks.get(BLOCKS_AT_ONCE - 1) {
+                    Some(block) if query.newest_first => last_block = block - 1,
+                    Some(block) => first_block = block + 1,
+                    None => break,
                 }
             }
             Ok(Page { readings, cursor: end.cast_unsigned(), more: false })
@@ -64,51 +64,53 @@ impl Store {
     }
 }
 
-pub(super) fn save_cursor(db: &Connection, name: &str, position: u64) -> SqlResult<()> {
+pub(super) fn save_cursor(db: &Db, name: &str, position: u64) -> SqlResult<()> {
     let sql = "INSERT INTO cursors (name, position) VALUES (?1, ?2)
                ON CONFLICT (name) DO UPDATE SET position = ?2";
-    db.run(sql, (name, position)).map(drop)
+    db.run(sql, (name, position))
 }
 
-pub(super) fn select_in_block(one_device: bool, order: &str) -> String {
-    let (index, device) = match one_device {
-        true => (
-            "INDEXED BY readings_by_block_and_device",
-            "r.id >> 13 = :low >> 13 AND r.device = :device",
-        ),
-        false => ("NOT INDEXED", ":device IS NULL"),
+pub(super) fn select_in_block(db: &Db, one_device: bool, order: &str) -> String {
+    let index = db.index_hint(one_device.then_some("readings_by_block_and_device"));
+    let device = match one_device {
+        true => "r.id >> 13 = CAST(?1 AS BIGINT) >> 13 AND r.device = ?3",
+        false => "CAST(?3 AS BIGINT) IS NULL",
     };
+    // Subqueries, since a planner might begin a join at the wrong end.
     format!(
-        "SELECT r.id, d.name, s.name, nullif(s.unit, ''), r.value, r.is_boolean, r.time,
-             r.received, r.stream, r.number
+        "SELECT r.id, (SELECT name FROM devices WHERE id = r.device),
+             (SELECT name FROM sensors WHERE id = r.sensor),
+             (SELECT nullif(unit, '') FROM sensors WHERE id = r.sensor),
+             r.time, r.received, r.stream, r.number, {VALUE_COLUMNS}
          FROM readings r {index}
-         CROSS JOIN sensors s ON s.id = r.sensor CROSS JOIN devices d ON d.id = r.device
-         WHERE {device} AND r.id BETWEEN :low AND :high AND (:name IS NULL OR s.name = :name)
-             AND coalesce(r.time, r.received) >= :since AND coalesce(r.time, r.received) < :until
-         ORDER BY r.id {order}"
+         WHERE {device} AND r.id BETWEEN ?1 AND ?2
+             AND (CAST(?4 AS TEXT) IS NULL OR (SELECT name FROM sensors WHERE id = r.sensor) = ?4)
+             AND coalesce(r.time, r.received) >= ?5 AND coalesce(r.time, r.received) < ?6
+         ORDER BY r.id {order} LIMIT ?7"
     )
 }
 
-fn read(row: &Row<'_>) -> SqlResult<StoredReading> {
+fn read(row: &dyn Row) -> SqlResult<StoredReading> {
     Ok(StoredReading {
         id: row.get(0)?,
         device: row.get(1)?,
         name: row.get(2)?,
         unit: row.get(3)?,
-        value: value(row, 4)?,
-        time: timestamp_if_any(row, 6)?,
-        received: timestamp(row, 7)?,
-        stream: StreamId(row.get::<_, i64>(8)?.to_be_bytes()),
-        number: row.get(9)?,
+        time: row.get(4)?,
+        received: row.get(5)?,
+        stream: StreamId(row.get::<i64>(6)?.to_be_bytes()),
+        number: row.get(7)?,
+        value: value(row, 8)?,
     })
 }
 
-/// The value in `column`, which `is_boolean` follows.
-pub(super) fn value(row: &Row<'_>, column: usize) -> SqlResult<Value> {
-    Ok(match row.get_ref(column)? {
-        ValueRef::Integer(truth) if row.get(column + 1)? => Value::Boolean(truth != 0),
-        ValueRef::Integer(number) => Value::Integer(number),
-        ValueRef::Real(number) => Value::Float(number),
-        _ => Value::Text(row.get(column)?),
-    })
+pub(super) const VALUE_COLUMNS: &str = "integer_value, float_value, boolean_value, text_value";
+
+/// The value in the [`VALUE_COLUMNS`], which begin at `column`.
+pub(super) fn value(row: &dyn Row, column: usize) -> SqlResult<Value> {
+    (Option::map(row.get(column)?, Value::Integer))
+        .or(Option::map(row.get(column + 1)?, Value::Float))
+        .or(Option::map(row.get(column + 2)?, Value::Boolean))
+        .or(Option::map(row.get(column + 3)?, Value::Text))
+        .ok_or_else(|| Fault::Row.because("a reading has no value"))
 }

@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rusqlite::types::ValueRef;
-use rusqlite::{CachedStatement, Connection};
-
+use super::activity::{Activity, Stream};
 use super::history::{self, Event};
-use super::{Sql, SqlResult};
+use super::next_id;
+use super::sql::{Cell, Db, Insert, Lock, SqlResult, ToCell};
 use crate::Value;
 use crate::core::job::{Batch, DeviceRow, NewReading, Sensor};
 
 /// A reading's block is its id without these bits. The schema's index says the same.
 pub(super) const BLOCK_BITS: u32 = 13;
 const SENSORS_CACHED: usize = 1 << 16;
+/// Bounds the memory for one transaction's cells.
+const ROWS_AT_ONCE: usize = 4096;
 
 /// A closed stream is forgotten after a day. The clock may jump either way, so a device's newest
 /// few are kept whatever it says, and no more than a fixed number.
@@ -21,75 +22,67 @@ const STREAM_MILLIS: i64 = 86_400_000;
 const STREAMS_ALWAYS_KEPT: i64 = 8;
 const MOST_STREAMS_KEPT: i64 = 512;
 
-/// Rows of the `sensors` table. Cleared after a rollback, which may have undone some.
-pub(super) type SensorIds = HashMap<Arc<Sensor>, i64>;
+const APPEND: Insert<'_> = Insert {
+    table: "readings",
+    columns: &[
+        "id",
+        "device",
+        "sensor",
+        "time",
+        "received",
+        "stream",
+        "number",
+        "integer_value",
+        "float_value",
+        "boolean_value",
+        "text_value",
+    ],
+    conflict: "",
+};
 
 /// The id of the last reading ever stored, or 0.
-pub(super) fn last_id(db: &Connection) -> SqlResult<i64> {
+pub(super) fn last_id(db: &Db) -> SqlResult<i64> {
     let sql = "SELECT last_reading FROM blocks ORDER BY id DESC LIMIT 1";
     Ok(db.first(sql, (), |row| row.get(0))?.unwrap_or(0))
 }
 
 /// The id of the oldest reading still held.
-pub(super) fn first_id(db: &Connection) -> SqlResult<Option<i64>> {
+pub(super) fn first_id(db: &Db) -> SqlResult<Option<i64>> {
     db.value("SELECT min(id) FROM readings", ())
 }
 
-/// Appends readings within one transaction.
-pub(super) struct Appender<'a> {
-    db: &'a Connection,
-    sensors: &'a mut SensorIds,
-    select_activity: CachedStatement<'a>,
-    update_activity: CachedStatement<'a>,
-    insert: CachedStatement<'a>,
-    last_id: i64,
-    /// The earliest and latest times that `blocks` does not know of yet.
-    span: Option<(i64, i64)>,
-    appended: bool,
-}
+/// Gathers one transaction's new readings.
+#[derive(Default)]
+pub(super) struct Appender<'a>(Vec<Arrival<'a>>);
 
-/// How far a stream has come. The ordinal counts the streams that its device has begun.
-struct Stream {
-    ordinal: i64,
-    id: Option<i64>,
-    next: u64,
+struct Arrival<'a> {
+    device: DeviceRow,
+    stream: i64,
+    number: u64,
+    received: i64,
+    reading: &'a NewReading,
 }
 
 impl<'a> Appender<'a> {
-    pub(super) fn new(db: &'a Connection, sensors: &'a mut SensorIds) -> SqlResult<Self> {
-        Ok(Self {
-            db,
-            sensors,
-            select_activity: db
-                .prepare_cached("SELECT streams, stream, next FROM activity WHERE device = ?")?,
-            update_activity: db.prepare_cached(
-                "UPDATE activity SET last_seen = ?, address = ?, stored = stored + ?,
-                     lost = min(lost + ?, 1 << 62), streams = ?, stream = ?, next = ?
-                 WHERE device = ?",
-            )?,
-            insert: db.prepare_cached(
-                "INSERT INTO readings
-                     (id, device, sensor, value, is_boolean, time, received, stream, number)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            )?,
-            last_id: last_id(db)?,
-            span: None,
-            appended: false,
-        })
-    }
-
-    /// Stores what is new in `batch`, and returns the number that its stream expects next.
-    pub(super) fn store(&mut self, batch: &Batch, now: i64) -> SqlResult<u64> {
-        let (db, device, stream) = (self.db, batch.device, i64::from_be_bytes(batch.stream.0));
-        let (ordinal, id, next) = self.select_activity.query_row([device], |row| row.try_into())?;
-        let mut open = Stream { ordinal, id, next };
+    /// Takes what is new in `batch`, and returns the number that its stream expects next.
+    pub(super) fn store(
+        &mut self,
+        db: &Db,
+        activity: &mut Activity,
+        batch: &'a Batch,
+        now: i64,
+    ) -> SqlResult<u64> {
+        let (device, stream) = (batch.device, i64::from_be_bytes(batch.stream.0));
+        let open = &mut activity.open;
         let mut closed_next = None;
         if open.id != Some(stream) {
-            let sql = "SELECT next FROM closed_streams WHERE device = ? AND stream = ?";
-            closed_next = db.first(sql, (device, stream), |row| row.get(0))?;
+            if open.id.is_some() {
+                let sql = "SELECT next FROM closed_streams WHERE device = ? AND stream = ?";
+                closed_next = db.first(sql, (device, stream), |row| row.get(0))?;
+            }
             if closed_next.is_none() {
-                close(db, device, &open, now)?;
-                open = Stream { ordinal: ordinal + 1, id: Some(stream), next: 0 };
+                close(db, device, open, now)?;
+                *open = Stream { ordinal: open.ordinal + 1, id: Some(stream), next: 0 };
             }
         }
 
@@ -103,86 +96,116 @@ impl<'a> Appender<'a> {
         if batch.first <= start {
             for (number, reading) in (batch.first..).zip(&batch.readings) {
                 if number >= start {
-                    self.append(device, stream, number, reading, now)?;
+                    self.0.push(Arrival { device, stream, number, received: now, reading });
                     next = number + 1;
                 }
             }
         }
 
         match closed_next {
-            Some(_) => keep_closed(db, device, &Stream { id: Some(stream), next, ..open }, now)?,
+            Some(_) => keep_closed(db, device, &Stream { id: Some(stream), next, ..*open }, now)?,
             None => open.next = next,
         }
-        let (address, stored) = (batch.address.to_string(), next - start);
-        let activity = (now, address, stored, lost, open.ordinal, open.id, open.next, device);
-        self.update_activity.execute(activity)?;
+        activity.stored += next - start;
+        activity.lost = (activity.lost + lost).min(1 << 62);
         Ok(next)
     }
 
-    fn append(
-        &mut self,
-        device: DeviceRow,
-        stream: i64,
-        number: u64,
-        reading: &NewReading,
-        now: i64,
-    ) -> SqlResult<()> {
-        let id = self.last_id + 1;
-        if id >> BLOCK_BITS != self.last_id >> BLOCK_BITS {
-            self.update_block()?;
+    /// Numbers the readings and writes them. Other gateways wait from here to the commit, so this
+    /// must come last. Returns whether there were any.
+    pub(super) fn finish(self, db: &Db, sensors: &mut SensorIds) -> SqlResult<bool> {
+        if self.0.is_empty() {
+            return Ok(false);
         }
-        let sensor = self.sensor_id(&reading.sensor)?;
-        let value = match reading.value {
-            Value::Integer(number) => ValueRef::Integer(number),
-            Value::Float(number) => ValueRef::Real(number),
-            Value::Boolean(truth) => ValueRef::Integer(truth.into()),
-            Value::Text(ref text) => ValueRef::Text(text.as_bytes()),
-        };
-        let (is_boolean, time) = (matches!(reading.value, Value::Boolean(_)), reading.unix_millis);
-        self.insert.execute((id, device, sensor, value, is_boolean, time, now, stream, number))?;
-
-        let time = time.unwrap_or(now);
-        let (earliest, latest) = self.span.unwrap_or((time, time));
-        self.span = Some((earliest.min(time), latest.max(time)));
-        self.last_id = id;
-        self.appended = true;
-        Ok(())
-    }
-
-    fn sensor_id(&mut self, sensor: &Arc<Sensor>) -> SqlResult<i64> {
-        if let Some(&id) = self.sensors.get(sensor) {
-            return Ok(id);
+        db.lock(Lock::Readings)?;
+        let mut last = last_id(db)?;
+        let mut rest = self.0.as_slice();
+        let mut cells = Vec::with_capacity(rest.len().min(ROWS_AT_ONCE) * APPEND.columns.len());
+        while !rest.is_empty() {
+            let room_in_block = (1 << BLOCK_BITS) - (last + 1) as usize % (1 << BLOCK_BITS);
+            let (some, others) = rest.split_at(rest.len().min(room_in_block).min(ROWS_AT_ONCE));
+            let (mut earliest, mut latest) = (i64::MAX, i64::MIN);
+            for Arrival { device, stream, number, received, reading } in some {
+                last += 1;
+                let sensor = sensors.id(db, &reading.sensor)?;
+                cells.extend([Cell::Integer(last), device.cell(), Cell::Integer(sensor)]);
+                cells.extend([reading.unix_millis.cell(), received.cell()]);
+                cells.extend([stream.cell(), number.cell()]);
+                cells.extend(value_cells(&reading.value));
+                let time = reading.unix_millis.unwrap_or(*received);
+                (earliest, latest) = (earliest.min(time), latest.max(time));
+            }
+            db.insert_all(&APPEND, &cells)?;
+            db.run(
+                "INSERT INTO blocks (id, last_reading, earliest, latest) VALUES (?1, ?2, ?3, ?4)
+                 ON CONFLICT (id) DO UPDATE SET last_reading = ?2,
+                     earliest = CASE WHEN blocks.earliest < ?3 THEN blocks.earliest ELSE ?3 END,
+                     latest = CASE WHEN blocks.latest > ?4 THEN blocks.latest ELSE ?4 END",
+                (last >> BLOCK_BITS, last, earliest, latest),
+            )?;
+            cells.clear();
+            rest = others;
         }
-        let key = (&*sensor.name, &*sensor.unit);
-        self.db
-            .run("INSERT INTO sensors (name, unit) VALUES (?, ?) ON CONFLICT DO NOTHING", key)?;
-        let id = self.db.value("SELECT id FROM sensors WHERE name = ? AND unit = ?", key)?;
-        if self.sensors.len() >= SENSORS_CACHED {
-            self.sensors.clear();
-        }
-        self.sensors.insert(sensor.clone(), id);
-        Ok(id)
-    }
-
-    fn update_block(&mut self) -> SqlResult<()> {
-        let Some((earliest, latest)) = self.span.take() else { return Ok(()) };
-        self.db.run(
-            "INSERT INTO blocks (id, last_reading, earliest, latest) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (id) DO UPDATE
-             SET last_reading = ?2, earliest = min(earliest, ?3), latest = max(latest, ?4)",
-            (self.last_id >> BLOCK_BITS, self.last_id, earliest, latest),
-        )?;
-        Ok(())
-    }
-
-    /// Must precede the commit. Returns whether any reading was appended.
-    pub(super) fn finish(mut self) -> SqlResult<bool> {
-        self.update_block()?;
-        Ok(self.appended)
+        Ok(true)
     }
 }
 
-fn close(db: &Connection, device: DeviceRow, open: &Stream, now: i64) -> SqlResult<()> {
+fn value_cells(value: &Value) -> [Cell<'_>; 4] {
+    use Cell::Null;
+    match value {
+        Value::Integer(number) => [number.cell(), Null, Null, Null],
+        Value::Float(number) => [Null, number.cell(), Null, Null],
+        Value::Boolean(truth) => [Null, Null, truth.cell(), Null],
+        Value::Text(text) => [Null, Null, Null, text.cell()],
+    }
+}
+
+/// Rows of the `sensors` table.
+#[derive(Default)]
+pub(super) struct SensorIds {
+    known: HashMap<Arc<Sensor>, i64>,
+    /// Spares the hash where a fleet reports one thing.
+    last: Option<(Arc<Sensor>, i64)>,
+    incarnation: u64,
+}
+
+impl SensorIds {
+    /// After a rollback, which may have undone some.
+    pub(super) fn forget(&mut self) {
+        self.known.clear();
+        self.last = None;
+    }
+
+    fn id(&mut self, db: &Db, sensor: &Arc<Sensor>) -> SqlResult<i64> {
+        if std::mem::replace(&mut self.incarnation, db.incarnation()) != self.incarnation
+            || self.known.len() >= SENSORS_CACHED
+        {
+            self.forget();
+        }
+        if let Some((_, id)) = self.last.as_ref().filter(|(last, _)| Arc::ptr_eq(last, sensor)) {
+            return Ok(*id);
+        }
+        let id = match self.known.get(sensor) {
+            Some(&id) => id,
+            None => *self.known.entry(sensor.clone()).or_insert(find_or_add(db, sensor)?),
+        };
+        self.last = Some((sensor.clone(), id));
+        Ok(id)
+    }
+}
+
+fn find_or_add(db: &Db, sensor: &Sensor) -> SqlResult<i64> {
+    let (name, unit) = (&*sensor.name, &*sensor.unit);
+    let sql = "SELECT id FROM sensors WHERE name = ? AND unit = ?";
+    if let Some(id) = db.first(sql, (name, unit), |row| row.get(0))? {
+        return Ok(id);
+    }
+    let id = next_id(db, "sensors")?;
+    db.run("INSERT INTO sensors (id, name, unit) VALUES (?, ?, ?)", (id, name, unit))?;
+    Ok(id)
+}
+
+fn close(db: &Db, device: DeviceRow, open: &Stream, now: i64) -> SqlResult<()> {
     if open.id.is_none() {
         return Ok(());
     }
@@ -196,15 +219,13 @@ fn close(db: &Connection, device: DeviceRow, open: &Stream, now: i64) -> SqlResu
             open.ordinal - STREAMS_ALWAYS_KEPT,
             open.ordinal - MOST_STREAMS_KEPT,
         ),
-    )?;
-    Ok(())
+    )
 }
 
-fn keep_closed(db: &Connection, device: DeviceRow, stream: &Stream, now: i64) -> SqlResult<()> {
+fn keep_closed(db: &Db, device: DeviceRow, stream: &Stream, now: i64) -> SqlResult<()> {
     db.run(
         "INSERT INTO closed_streams (device, stream, next, used, ordinal) VALUES (?1, ?2, ?3, ?4, ?5)
          ON CONFLICT (device, stream) DO UPDATE SET next = ?3, used = ?4, ordinal = ?5",
         (device, stream.id, stream.next, now, stream.ordinal),
-    )?;
-    Ok(())
+    )
 }

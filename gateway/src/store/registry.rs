@@ -1,10 +1,10 @@
 //! An operator's changes to the registry.
 
 use fyber_proto::{DeviceId, KeyId, Suite};
-use rusqlite::Connection;
 
 use super::history::{self, Event};
-use super::{Sql, SqlResult, Store, commands, sessions};
+use super::sql::{Db, SqlResult};
+use super::{Store, activity, commands, devices, next_id, sessions};
 use crate::core::job::{Device, DeviceRow};
 use crate::name::fold;
 use crate::{Error, Result, Timestamp};
@@ -39,7 +39,7 @@ impl Store {
              WHERE folded_name = ?",
             [fold(name)],
             |row| {
-                let (name, class, id, revoked) = row.try_into()?;
+                let (name, class, id, revoked) = row.unpack()?;
                 Ok(Registration { name, class, id: DeviceId(id), revoked })
             },
         )?)
@@ -56,15 +56,29 @@ impl Store {
         Ok(self.db.value("SELECT count(*) FROM replaced_credentials WHERE id = ?", [id.0])?)
     }
 
-    /// Registers all of `enrolments` or none. One whose name is taken replaces that device's board.
-    pub(crate) fn enrol(&mut self, enrolments: &[Enrolment], now: Timestamp) -> Result<()> {
-        self.write(|db| {
-            for enrolment in enrolments {
-                let (row, event) = match row(db, &enrolment.name) {
-                    Err(Error::UnknownDevice { .. }) => {
-                        (insert(db, enrolment, now)?, Event::Enrolled)
+    /// Registers all of `enrolments` or none. If one's name is taken, it replaces that device's
+    /// board if it `may_replace`.
+    pub(crate) fn enrol(
+        &mut self,
+        enrolments: &[Enrolment],
+        may_replace: bool,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.operate(|db| {
+            let taken = enrolments.iter().map(|enrolment| row_if_any(db, &enrolment.name));
+            let taken = taken.collect::<SqlResult<Vec<_>>>()?;
+            activity::lock(db, taken.iter().flatten().copied())?;
+            let mut next = next_id(db, "devices")?;
+            for (enrolment, taken) in enrolments.iter().zip(taken) {
+                let (row, event) = match taken {
+                    Some(row) if may_replace => {
+                        (replace(db, row, enrolment, now)?, Event::Replaced)
                     }
-                    found => (replace(db, found?, enrolment, now)?, Event::Replaced),
+                    Some(_) => return Err(Error::DeviceExists { name: enrolment.name.clone() }),
+                    None => {
+                        next += 1;
+                        (insert(db, DeviceRow(next - 1), enrolment, now)?, Event::Enrolled)
+                    }
                 };
                 for key in &enrolment.keys {
                     db.run(
@@ -81,11 +95,12 @@ impl Store {
 
     pub(crate) fn revoke(&mut self, name: &str, now: Timestamp) -> Result<()> {
         let now = now.unix_millis();
-        self.write(|db| {
+        self.operate(|db| {
             let row = row(db, name)?;
+            activity::lock(db, [row])?;
             let sql = "UPDATE devices SET revoked = ?, epoch = epoch + 1
                        WHERE id = ? AND revoked IS NULL";
-            if db.run(sql, (now, row))? > 0 {
+            if db.change(sql, (now, row))? > 0 {
                 sessions::remove_ticket(db, row)?;
                 commands::cancel_all(db, row, now)?;
                 history::record(db, row, Event::Revoked, "", now)?;
@@ -103,10 +118,10 @@ impl Store {
         can_join: impl Fn(&Device) -> bool,
         now: Timestamp,
     ) -> Result<()> {
-        self.write(|db| {
+        self.operate(|db| {
             let mut stranded = Vec::new();
-            for name in names {
-                let device = sessions::load(db, row(db, name)?)?;
+            for row in lock_all(db, names, row)? {
+                let device = devices::load(db, row)?;
                 if device.class == class {
                     continue;
                 }
@@ -126,11 +141,10 @@ impl Store {
     }
 
     pub(crate) fn rotate_node_keys(&mut self, names: &[&str]) -> Result<()> {
-        self.write(|db| {
-            for name in names {
-                let row = unrevoked_row(db, name)?;
+        self.operate(|db| {
+            for row in lock_all(db, names, unrevoked_row)? {
                 let sql =
-                    "UPDATE node_keys SET rotate = 1 WHERE device = ? AND generation IS NOT NULL";
+                    "UPDATE node_keys SET rotate = true WHERE device = ? AND generation IS NOT NULL";
                 db.run(sql, [row])?;
                 announce(db, row)?;
             }
@@ -139,13 +153,25 @@ impl Store {
     }
 }
 
-pub(super) fn row(db: &Connection, name: &str) -> Result<DeviceRow> {
-    let found =
-        db.first("SELECT id FROM devices WHERE folded_name = ?", [fold(name)], |r| r.get(0));
-    found?.ok_or_else(|| Error::UnknownDevice { name: name.to_owned() })
+fn lock_all(
+    db: &Db,
+    names: &[&str],
+    find: fn(&Db, &str) -> Result<DeviceRow>,
+) -> Result<Vec<DeviceRow>> {
+    let rows = names.iter().map(|name| find(db, name)).collect::<Result<Vec<_>>>()?;
+    activity::lock(db, rows.iter().copied())?;
+    Ok(rows)
 }
 
-pub(super) fn unrevoked_row(db: &Connection, name: &str) -> Result<DeviceRow> {
+fn row_if_any(db: &Db, name: &str) -> SqlResult<Option<DeviceRow>> {
+    db.first("SELECT id FROM devices WHERE folded_name = ?", [fold(name)], |row| row.get(0))
+}
+
+pub(super) fn row(db: &Db, name: &str) -> Result<DeviceRow> {
+    row_if_any(db, name)?.ok_or_else(|| Error::UnknownDevice { name: name.to_owned() })
+}
+
+pub(super) fn unrevoked_row(db: &Db, name: &str) -> Result<DeviceRow> {
     let row = row(db, name)?;
     match db.value("SELECT revoked IS NULL FROM devices WHERE id = ?", [row])? {
         true => Ok(row),
@@ -153,32 +179,32 @@ pub(super) fn unrevoked_row(db: &Connection, name: &str) -> Result<DeviceRow> {
     }
 }
 
-/// Puts the device among the [`Store::changes`] of every running server.
-pub(super) fn announce(db: &Connection, row: DeviceRow) -> SqlResult<()> {
-    let sql = "UPDATE devices SET revision = (SELECT max(revision) + 1 FROM devices) WHERE id = ?";
-    db.run(sql, [row]).map(drop)
+pub(super) fn last_revision(db: &Db) -> SqlResult<i64> {
+    db.value("SELECT coalesce(max(revision), 0) FROM devices", ())
 }
 
-fn insert(db: &Connection, new: &Enrolment, now: Timestamp) -> SqlResult<DeviceRow> {
+/// Puts the device among the [`Store::changes`] of every running server. Only for
+/// [`Store::operate`], or a server could see a later revision first and miss this one.
+pub(super) fn announce(db: &Db, row: DeviceRow) -> SqlResult<()> {
+    let sql = "UPDATE devices SET revision = (SELECT max(revision) + 1 FROM devices) WHERE id = ?";
+    db.run(sql, [row])
+}
+
+fn insert(db: &Db, row: DeviceRow, new: &Enrolment, now: Timestamp) -> SqlResult<DeviceRow> {
     db.run(
-        "INSERT INTO devices (name, folded_name, credential_id, class, enrolled)
-         VALUES (?, ?, ?, ?, ?)",
-        (&new.name, fold(&new.name), new.id.0, &new.class, now.unix_millis()),
+        "INSERT INTO devices (id, name, folded_name, credential_id, class, enrolled)
+         VALUES (?, ?, ?, ?, ?, ?)",
+        (row, &new.name, fold(&new.name), new.id.0, &new.class, now.unix_millis()),
     )?;
-    let row = DeviceRow(db.last_insert_rowid());
     db.run("INSERT INTO activity (device) VALUES (?)", [row])?;
     Ok(row)
 }
 
 /// Forgets the old board. The name, readings, history and waiting commands stay.
-fn replace(
-    db: &Connection,
-    row: DeviceRow,
-    new: &Enrolment,
-    now: Timestamp,
-) -> SqlResult<DeviceRow> {
+fn replace(db: &Db, row: DeviceRow, new: &Enrolment, now: Timestamp) -> SqlResult<DeviceRow> {
     db.run(
-        "INSERT OR IGNORE INTO replaced_credentials SELECT credential_id FROM devices WHERE id = ?",
+        "INSERT INTO replaced_credentials SELECT credential_id FROM devices WHERE id = ?
+         ON CONFLICT DO NOTHING",
         [row],
     )?;
     db.run(

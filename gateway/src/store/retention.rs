@@ -5,49 +5,54 @@
 
 use std::time::Duration;
 
-use rusqlite::Connection;
-
+use super::Store;
 use super::readings::{BLOCK_BITS, first_id, last_id};
-use super::{Sql, SqlResult, Store};
+use super::sql::{Db, Lock, SqlResult};
 use crate::time::millis;
 use crate::{Result, Retention};
-
-/// Free pages that go back to the file system in one step.
-const PAGES_RELEASED: u64 = 256;
 
 /// What one short step of retention did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pruned {
     /// Deleted this many readings, or released pages. There may be more to do.
-    Some(usize),
+    Some(u64),
     Nothing,
     /// The store is too large, but only the newest readings are left.
     Stuck,
 }
 
 impl Store {
-    /// Records that a server has run for `elapsed` more.
+    /// Records that this server has run for `elapsed` since it last did so. Time that another
+    /// gateway has counted meanwhile is not counted twice.
     pub(crate) fn age(&mut self, elapsed: Duration) -> Result<()> {
-        self.write(|db| {
-            db.run("UPDATE service SET millis = millis + ?", [millis(elapsed)])?;
-            db.run(
-                "INSERT INTO arrivals (service_millis, last_reading) SELECT millis, ?1 FROM service
-                 WHERE ?1 IS NOT (SELECT last_reading FROM arrivals ORDER BY service_millis DESC)
-                 ON CONFLICT DO NOTHING",
-                [last_id(db)?],
-            )?;
-            Ok(())
-        })
+        let ours = self.service_millis.map(|seen| seen.saturating_add(millis(elapsed)));
+        self.service_millis = Some(self.write(|db| {
+            db.lock(Lock::Retention)?;
+            let shared = clock(db)?;
+            let Some(ours) = ours.filter(|&ours| ours > shared) else { return Ok(shared) };
+            db.run("UPDATE service SET millis = ?", [ours])?;
+            let sql = "SELECT last_reading FROM arrivals ORDER BY service_millis DESC LIMIT 1";
+            let last = last_id(db)?;
+            if db.first(sql, (), |row| row.get(0))? != Some(last) {
+                db.run("INSERT INTO arrivals VALUES (?, ?)", (ours, last))?;
+            }
+            Ok(ours)
+        })?);
+        Ok(())
     }
 
     /// Deletes at most one block, so that jobs never wait long.
     pub(crate) fn prune(&mut self, retention: &Retention) -> Result<Pruned> {
-        let (pages, free, page_size) = page_counts(&self.db)?;
-        let oversize = retention.max_size.is_some_and(|max| (pages - free) * page_size > max);
-        if let Some(first) = first_id(&self.db)? {
+        let mut oversize = false;
+        if *retention != Retention::default()
+            && let Some(first) = first_id(&self.db)?
+        {
+            let last = last_id(&self.db)?;
+            let used = self.db.used(last.abs_diff(first) + 1)?;
+            oversize = retention.max_size.is_some_and(|max| used > max);
             let end_of_block = first | ((1 << BLOCK_BITS) - 1);
             // Size alone never takes the newest readings, whatever else is filling the store.
-            let through = if oversize && end_of_block + (1 << BLOCK_BITS) <= last_id(&self.db)? {
+            let through = if oversize && end_of_block + (1 << BLOCK_BITS) <= last {
                 end_of_block
             } else {
                 last_expired(&self.db, retention.max_age)?.min(end_of_block)
@@ -56,30 +61,23 @@ impl Store {
                 return self.write(|db| Ok(Pruned::Some(delete_through(db, through)?)));
             }
         }
-        if free > PAGES_RELEASED.max(pages / 20) {
-            let release = format!("PRAGMA incremental_vacuum({PAGES_RELEASED})");
-            self.write(|db| Ok(db.all(&release, (), |_| Ok(()))?))?;
-            if page_counts(&self.db)?.1 < free {
-                return Ok(Pruned::Some(0));
-            }
+        if self.db.release_space()? {
+            return Ok(Pruned::Some(0));
         }
         Ok(if oversize { Pruned::Stuck } else { Pruned::Nothing })
     }
 
     /// The bytes in the database, without its log.
     pub(crate) fn size(&self) -> Result<u64> {
-        let (pages, _, page_size) = page_counts(&self.db)?;
-        Ok(pages * page_size)
+        Ok(self.db.size()?)
     }
 }
 
-/// All pages, the free ones among them, and the bytes in each.
-fn page_counts(db: &Connection) -> SqlResult<(u64, u64, u64)> {
-    let sql = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    db.prepare_cached(sql)?.query_row((), |row| row.try_into())
+pub(super) fn clock(db: &Db) -> SqlResult<i64> {
+    db.value("SELECT millis FROM service", ())
 }
 
-fn last_expired(db: &Connection, max_age: Option<Duration>) -> SqlResult<i64> {
+fn last_expired(db: &Db, max_age: Option<Duration>) -> SqlResult<i64> {
     let Some(max_age) = max_age else { return Ok(0) };
     let sql = "SELECT last_reading FROM arrivals
                WHERE service_millis <= (SELECT millis FROM service) - ?
@@ -89,12 +87,14 @@ fn last_expired(db: &Connection, max_age: Option<Duration>) -> SqlResult<i64> {
     Ok(db.value::<Option<i64>>(held, ())?.map_or(expired, |held| held.min(expired)))
 }
 
-fn delete_through(db: &Connection, id: i64) -> SqlResult<usize> {
+fn delete_through(db: &Db, id: i64) -> SqlResult<u64> {
+    db.lock(Lock::Retention)?;
     db.run("DELETE FROM blocks WHERE id < ?", [id >> BLOCK_BITS])?;
     db.run(
         "DELETE FROM arrivals WHERE service_millis < (
-             SELECT service_millis FROM arrivals WHERE last_reading >= ? ORDER BY service_millis)",
+             SELECT service_millis FROM arrivals WHERE last_reading >= ?
+             ORDER BY service_millis LIMIT 1)",
         [id],
     )?;
-    db.run("DELETE FROM readings WHERE id <= ?", [id])
+    db.change("DELETE FROM readings WHERE id <= ?", [id])
 }

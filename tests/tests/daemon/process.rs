@@ -22,13 +22,13 @@ fn as_child<'a>(command: &'a mut Command, test: &str, folder: &Path) -> &'a mut 
 }
 
 /// A server in another process, and the socket on which systemd would hear from it.
-struct Service {
+pub(crate) struct Service {
     process: Child,
     systemd: UnixDatagram,
 }
 
 impl Service {
-    fn start(site: &mut Site) -> Self {
+    pub(crate) fn start(site: &mut Site) -> Self {
         let path = site.path("notify");
         let _ = fs::remove_file(&path);
         let systemd = UnixDatagram::bind(&path).unwrap();
@@ -79,7 +79,7 @@ fn a_service_obeys_signals_and_survives_a_kill() {
         let server = Server::bind(Gateway::open(folder).unwrap(), &[listen]).unwrap();
         return server.run_as_service().unwrap();
     }
-    let mut site = Site::stopped(&env::temp_dir());
+    let mut site = Site::stopped();
     let service = Service::start(&mut site);
     service.expect("WATCHDOG=1");
     let mut device = site.device("a");
@@ -127,7 +127,7 @@ fn a_full_disk_withholds_acknowledgements_until_there_is_space() {
 }
 
 fn fill_and_free(disk: &Path) {
-    let mut site = Site::stopped(disk);
+    let mut site = Site::local(disk);
     site.start();
     let mut device = site.device("a");
     let mut ballast = fs::File::create(disk.join("ballast")).unwrap();

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{env, fs, io, thread};
 
 use fyber_gateway::{
-    Credential, Gateway, NewDevice, ReadingQuery, Running, Server, ServerStatus, StoredReading,
-    Value,
+    Credential, Database, Gateway, NewDevice, ReadingQuery, Running, Server, ServerStatus,
+    StoredReading, Value,
 };
 use tempfile::TempDir;
 use tracing::subscriber::DefaultGuard;
@@ -25,6 +25,13 @@ pub(crate) fn wait_until(mut done: impl FnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "gave up waiting");
         thread::sleep(Duration::from_millis(2));
     }
+}
+
+/// An empty schema of its own, if the tests are to run on PostgreSQL.
+fn test_database() -> Option<Database> {
+    let url = env::var("FYBER_TEST_DATABASE").ok()?;
+    let joint = if url.contains('?') { '&' } else { '?' };
+    Some(format!("{url}{joint}schema=test_{:x}", getrandom::u64().unwrap()).parse().unwrap())
 }
 
 /// What the server logs, which a failing test also prints.
@@ -69,20 +76,40 @@ pub(crate) struct Site {
 
 impl Site {
     /// A gateway that is not running yet.
-    pub(crate) fn stopped(parent: &Path) -> Self {
+    pub(crate) fn stopped() -> Self {
+        Self::create(&env::temp_dir(), |folder| Gateway::init_on(folder, test_database().as_ref()))
+    }
+
+    /// The same in SQLite, whatever the environment says.
+    pub(crate) fn local(parent: &Path) -> Self {
+        Self::create(parent, |folder| Gateway::init(folder))
+    }
+
+    /// A second gateway, from a copy of the folder.
+    pub(crate) fn twin(&self) -> Self {
+        Self::create(&env::temp_dir(), |folder| {
+            fs::create_dir(folder).unwrap();
+            for name in ["fyber.toml", "gateway.keys", "database.url"] {
+                fs::copy(self.folder.join(name), folder.join(name)).expect(name);
+            }
+            Gateway::open(folder)
+        })
+    }
+
+    fn create(parent: &Path, make: impl FnOnce(&Path) -> fyber_gateway::Result<Gateway>) -> Self {
         let log = Log::default();
         let writer = log.clone();
         let logger = tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone());
         let logging = tracing::subscriber::set_default(logger.finish());
         let scratch = tempfile::tempdir_in(parent).unwrap();
         let folder = scratch.path().join("gateway");
-        let gateway = Gateway::init(&folder).unwrap();
+        let gateway = make(&folder).unwrap();
         let addresses = vec!["127.0.0.1:0".parse().unwrap()];
         Self { server: None, gateway, addresses, log, folder, scratch, _logging: logging }
     }
 
     pub(crate) fn on(addresses: &[&str]) -> Self {
-        let mut site = Self::stopped(&std::env::temp_dir());
+        let mut site = Self::stopped();
         site.addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
         site.start();
         site
@@ -108,7 +135,15 @@ impl Site {
         self.stop();
         self.gateway = Gateway::open(&backup).unwrap();
         self.folder = backup;
+        self.move_store();
         self.start();
+    }
+
+    /// From SQLite to PostgreSQL, if the tests are to run on that.
+    pub(crate) fn move_store(&mut self) {
+        if let Some(database) = test_database() {
+            self.gateway = Gateway::migrate(&self.folder, Some(&database)).unwrap();
+        }
     }
 
     /// Edits `fyber.toml`, and has a running server read it.

@@ -1,6 +1,5 @@
 //! A few handles on the store, lent to one request at a time.
 
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Semaphore;
@@ -17,8 +16,8 @@ pub(super) struct Database {
 }
 
 impl Database {
-    pub(super) fn open(dir: &Path) -> Result<Self> {
-        let idle = (0..HANDLES).map(|_| Gateway::open(dir)).collect::<Result<_>>()?;
+    pub(super) fn open(gateway: &Gateway) -> Result<Self> {
+        let idle = (0..HANDLES).map(|_| gateway.try_clone()).collect::<Result<_>>()?;
         Ok(Self { idle: Arc::new(Mutex::new(idle)), turns: Arc::new(Semaphore::new(HANDLES)) })
     }
 
@@ -49,8 +48,8 @@ struct Query(Arc<Mutex<Option<Interrupt>>>);
 
 impl Drop for Query {
     fn drop(&mut self) {
-        if let Some(query) = &*lock(&self.0) {
-            query.interrupt();
+        if let Some(interrupt) = &*lock(&self.0) {
+            interrupt();
         }
     }
 }

@@ -8,10 +8,11 @@
 //!
 //! # let scratch = tempfile::tempdir()?;
 //! # let dir = scratch.path();
-//! let server = Server::bind(Gateway::init(dir)?, &["127.0.0.1:0".parse()?])?;
+//! let gateway = Gateway::init(dir)?;
+//! let server = Server::bind(gateway.try_clone()?, &["127.0.0.1:0".parse()?])?;
 //! let mut config = HttpConfig::default();
 //! config.listen = Some("127.0.0.1:0".parse()?);
-//! if let Some(http) = HttpServer::start(dir, &config, server.handle())? {
+//! if let Some(http) = HttpServer::start(&gateway, &config, server.handle())? {
 //!     println!("the status page is at http://{}/", http.local_address());
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -46,7 +47,7 @@ use self::fleet::FleetCache;
 use self::metrics::Responses;
 use self::token::Tokens;
 use crate::server::{runtime, spawn_thread};
-use crate::{Error, Handle, Result};
+use crate::{Error, Gateway, Handle, Result};
 
 /// The HTTP output, running. Dropping this stops it.
 #[derive(Debug)]
@@ -57,18 +58,14 @@ pub struct HttpServer {
 }
 
 impl HttpServer {
-    /// Serves the gateway in `dir`, whose [`Server`](crate::Server) has the handle `server`, unless
+    /// Serves `gateway`, whose [`Server`](crate::Server) has the handle `server`, unless
     /// `config` names no address. It creates the token files if they are missing.
-    pub fn start(
-        dir: impl AsRef<Path>,
-        config: &HttpConfig,
-        server: Handle,
-    ) -> Result<Option<Self>> {
-        Self::start_with(dir.as_ref(), config, server, Limits::default())
+    pub fn start(gateway: &Gateway, config: &HttpConfig, server: Handle) -> Result<Option<Self>> {
+        Self::start_with(gateway, config, server, Limits::default())
     }
 
     fn start_with(
-        dir: &Path,
+        gateway: &Gateway,
         config: &HttpConfig,
         server: Handle,
         limits: Limits,
@@ -84,7 +81,8 @@ impl HttpServer {
         let (address, listener) =
             bind().map_err(|cause| Error::Listen { address: wanted, cause })?;
 
-        let database = Database::open(dir)?;
+        let database = Database::open(gateway)?;
+        let dir = &gateway.folder().expect("only a gateway with a folder has more handles").0;
         let access = Access::new(Tokens::load(dir)?, address, config.require_token);
         let (fleet, responses) = Default::default();
         let context = Context { access, database, fleet, server, responses, limits };

@@ -57,7 +57,10 @@ impl From<Error> for Problem {
             Error::UnknownCommand { .. } => (StatusCode::NOT_FOUND, "unknown_command"),
             Error::Revoked { .. } => (StatusCode::CONFLICT, "revoked"),
             Error::NotWaiting { .. } => (StatusCode::CONFLICT, "not_waiting"),
-            Error::Store { .. } => (StatusCode::SERVICE_UNAVAILABLE, "store"),
+            Error::Store { .. }
+            | Error::DatabaseAway { .. }
+            | Error::InDoubt { .. }
+            | Error::MissingKey { .. } => (StatusCode::SERVICE_UNAVAILABLE, "store"),
             Error::Refused { .. } | Error::BadName { .. } => return Self::invalid(error),
             _ => return Self::internal(error),
         };

@@ -82,7 +82,11 @@ pub(super) async fn take(
         let request = Request::parse(&message.payload);
         let idempotency_key = request.as_ref().ok().and_then(|it| it.idempotency_key.clone());
         let outcome = async { queue(request?, &message, device.clone(), store).await };
-        if let Err(cause) = outcome.await {
+        let outcome = outcome.await;
+        if let Err(cause @ Error::InDoubt { .. }) = outcome {
+            // Its result will be published if it was queued, so a refusal could be untrue.
+            trouble.report(format_args!("MQTT: a command for {device:?} is in doubt: {cause}"));
+        } else if let Err(cause) = outcome {
             let error = cause.to_string();
             trouble.report(format_args!("MQTT: refused a command for {device:?}: {error:?}"));
             let refusal = Refusal { device: &device, state: "refused", error, idempotency_key };

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::connection;
 use super::topics::Prefix;
 use super::url::{Password, Url};
 use crate::{Error, Result};
@@ -57,6 +58,20 @@ impl MqttConfig {
     /// Whether a broker is named.
     pub fn is_enabled(&self) -> bool {
         self.url.is_some()
+    }
+
+    /// Reads the files that the settings name, starting at the gateway's folder. One that is
+    /// malformed is an error, and one that cannot be read gives a warning: a backup lacks these
+    /// files, and a restored gateway must serve its nodes all the same.
+    pub fn check_files(&self, dir: &Path) -> Result<Option<String>> {
+        let mut settings = self.clone();
+        settings.find_files_in(dir);
+        match self.is_enabled().then(|| connection::options(&settings)) {
+            Some(Err(cause @ Error::Io { .. })) => {
+                Ok(Some(format!("MQTT cannot connect: {cause}")))
+            }
+            outcome => outcome.transpose().map(|_| None),
+        }
     }
 
     /// Refuses settings that contradict each other.

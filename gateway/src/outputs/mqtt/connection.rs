@@ -1,6 +1,5 @@
 //! From the settings to the client's options, and from the client's errors to advice.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,15 +7,13 @@ use rumqttc::{
     ConnectReturnCode, ConnectionError, DisconnectReasonCode, LastWill, MqttOptions,
     NetworkOptions, QoS, StateError, TlsConfiguration, Transport,
 };
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::ClientConfig;
 use zeroize::Zeroizing;
 
 use super::MqttConfig;
 use super::link::OFFLINE;
 use super::url::{Password, Url};
-use crate::{Error, Result, files};
+use crate::{Error, Result, files, tls};
 
 /// A broker that has fallen silent is noticed within twice this.
 const KEEP_ALIVE_SECONDS: u16 = 30;
@@ -24,7 +21,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The broker is told, and drops larger messages. The longest command fits, all escaped.
 const MAX_INCOMING_PACKET: u32 = 8 << 10;
 const MAX_PASSWORD_FILE: u64 = 16 << 10;
-const MAX_PEM_FILE: u64 = 4 << 20;
 
 /// Reads the files afresh, so that a renewed certificate or password needs no restart.
 pub(super) fn options(settings: &MqttConfig) -> Result<MqttOptions> {
@@ -69,36 +65,9 @@ fn password(url: &Url, settings: &MqttConfig) -> Result<Option<Password>> {
 }
 
 fn tls(settings: &MqttConfig) -> Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match &settings.ca_file {
-        Some(path) => certificates(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    if roots.is_empty() {
-        return Err(Error::refused("no certificate authority is known; set `ca_file` in [mqtt]"));
-    }
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, as docs/mqtt.md says")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .map_err(|cause| Error::refused(format!("cannot set up TLS: {cause}")))?
-        .with_root_certificates(roots);
-    let (Some(certificate), Some(path)) = (&settings.certificate_file, &settings.key_file) else {
-        return Ok(builder.with_no_client_auth());
-    };
-    let text = Zeroizing::new(files::read_text(path, MAX_PEM_FILE)?);
-    let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
-        .map_err(|_| Error::bad_file(path, None, "expected an unencrypted private key in PEM"))?;
-    builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|cause| {
-        Error::bad_file(path, None, format!("cannot be used with the certificate: {cause}"))
-    })
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let text = files::read_text(path, MAX_PEM_FILE)?;
-    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let found = found.ok().filter(|certificates| !certificates.is_empty());
-    found.ok_or_else(|| Error::bad_file(path, None, "expected certificates in PEM"))
+    let roots = tls::authorities(settings.ca_file.as_deref(), "`ca_file` in [mqtt]")?;
+    let identity = settings.certificate_file.as_deref().zip(settings.key_file.as_deref());
+    tls::with_identity(tls::builder()?.with_root_certificates(roots), identity)
 }
 
 /// Why a connection failed or ended, in an operator's terms.
@@ -116,7 +85,7 @@ pub(super) fn explain(error: &ConnectionError) -> String {
         MqttState(StateError::ServerDisconnect {
             reason_code: DisconnectReasonCode::SessionTakenOver,
             ..
-        }) => "another client has the same id; give each gateway its own `prefix`".to_owned(),
+        }) => "another client has the same id; give each installation its own `prefix`".to_owned(),
         MqttState(StateError::ServerDisconnect { reason_code, .. }) => {
             format!("it ended the connection ({reason_code:?})")
         }

@@ -8,6 +8,7 @@ mod commands;
 mod config;
 mod connection;
 mod home_assistant;
+mod lead;
 mod link;
 mod readings;
 mod senml;
@@ -15,6 +16,7 @@ mod session;
 mod topics;
 mod url;
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -23,7 +25,6 @@ use tokio::sync::watch;
 
 pub use self::config::MqttConfig;
 use self::readings::Cursor;
-use self::session::Output;
 use crate::server::{Throttle, runtime, spawn_thread};
 use crate::{Error, Gateway, Result};
 
@@ -35,28 +36,28 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// Starts publishing what `gateway` stores. Only one may run on a store at a time.
+    /// Starts publishing what `gateway` stores. On SQLite only one may run at a time. On
+    /// PostgreSQL one does the work, and the others stand by.
     ///
     /// A missing URL or a malformed file is an error. A missing file, or a broker that cannot be
     /// reached, is not: it is logged, and tried again for ever.
     pub fn start(mut gateway: Gateway, mut settings: MqttConfig) -> Result<Self> {
-        if let Some(folder) = gateway.folder() {
-            settings.find_files_in(&folder.0);
+        if !settings.is_enabled() {
+            return Err(Error::refused("no MQTT broker is named"));
         }
-        match connection::options(&settings) {
-            // A backup lacks these files, and a restored gateway must serve its nodes all the same.
-            Ok(_) | Err(Error::MissingFile { .. } | Error::Io { .. }) => {}
-            Err(error) => return Err(error),
-        }
+        let dir = gateway.folder().map_or(Path::new(""), |folder| &folder.0);
+        settings.check_files(dir)?;
+        settings.find_files_in(dir);
         if settings.exposes_password() {
             tracing::warn!("the MQTT password crosses the network unencrypted; use mqtts://");
         }
-        let cursor = Cursor::load(&mut gateway)?;
+        Cursor::hold(&mut gateway);
+        let has_rivals = gateway.database().is_some();
         let store = SharedStore(Arc::new(Mutex::new(gateway)));
         let (stop, stopped) = watch::channel(false);
         let runtime = runtime()?;
         let thread = spawn_thread("fyber-mqtt", move || {
-            runtime.block_on(Output::run(settings, store, cursor, stopped));
+            runtime.block_on(session::run(&settings, &store, has_rivals, &stopped));
             // A name server that does not answer must not hold up the stop.
             runtime.shutdown_timeout(Duration::from_secs(1));
         })?;

@@ -22,11 +22,13 @@ const RENEW_PERIOD: Duration = Duration::from_secs(600);
 pub(super) struct Cursor(Cell<u64>);
 
 impl Cursor {
-    pub(super) fn load(gateway: &mut Gateway) -> Result<Self> {
-        let position = gateway.cursor(CURSOR)?;
-        // At once, before retention runs. If the disk is full, `keep_saving` says so and tries again.
-        let _ = gateway.store().hold_cursor(CURSOR, position, HOLD);
-        Ok(Self(Cell::new(position)))
+    /// At once, before retention runs. If this fails, `keep_saving` says so and tries again.
+    pub(super) fn hold(gateway: &mut Gateway) {
+        let _ = gateway.store().hold_cursor(CURSOR, 0, HOLD);
+    }
+
+    pub(super) fn load(gateway: &Gateway) -> Result<Self> {
+        gateway.cursor(CURSOR).map(|position| Self(Cell::new(position)))
     }
 
     pub(super) async fn save(&self, store: &SharedStore) -> Result<u64> {

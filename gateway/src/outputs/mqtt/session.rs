@@ -5,65 +5,94 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use rumqttc::{AsyncClient, Event, EventLoop, Packet, Publish};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::timeout;
 
 use super::home_assistant::Announcer;
 use super::link::{Fault, Link, Message, OFFLINE, ONLINE, keep_doing};
 use super::readings::Cursor;
-use super::{MqttConfig, SharedStore, Trouble, commands, connection};
+use super::{MqttConfig, SharedStore, Trouble, commands, connection, lead};
 
 /// A connection that lasted this long ends the back-off.
 const STABLE: Duration = Duration::from_secs(10);
 /// How long a stopping gateway waits for the broker to take its farewell.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-pub(super) struct Output {
-    settings: MqttConfig,
-    store: SharedStore,
+/// One spell of leading. On SQLite it lasts until the output stops.
+struct Output<'a> {
+    settings: &'a MqttConfig,
+    store: &'a SharedStore,
+    /// Other gateways may share the store.
+    has_rivals: bool,
     cursor: Cursor,
-    stop: watch::Receiver<bool>,
+    stop: &'a watch::Receiver<bool>,
     commands: mpsc::Sender<Publish>,
     /// Home Assistant has started, and has not yet been told everything.
     birth: Cell<bool>,
+    /// The will of an earlier leader has replaced our status.
+    contradicted: Notify,
 }
 
-impl Output {
-    pub(super) async fn run(
-        settings: MqttConfig,
-        store: SharedStore,
-        cursor: Cursor,
-        stop: watch::Receiver<bool>,
-    ) {
+/// What the attempts to connect have come to, over all spells.
+#[derive(Default)]
+struct Attempts {
+    trouble: Trouble,
+    last_cause: String,
+}
+
+/// The outcome of `work`, unless the output is stopped first.
+async fn unless_stopped<T>(
+    stop: &watch::Receiver<bool>,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let mut stop = stop.clone();
+    tokio::select! {
+        biased;
+        _ = stop.wait_for(|&stop| stop) => None,
+        outcome = work => Some(outcome),
+    }
+}
+
+pub(super) async fn run(
+    settings: &MqttConfig,
+    store: &SharedStore,
+    has_rivals: bool,
+    stop: &watch::Receiver<bool>,
+) {
+    let (mut attempts, mut trouble) = (Attempts::default(), Trouble::default());
+    while let Some(cursor) = unless_stopped(stop, lead::take(store, &mut trouble)).await {
         let (commands, inbox) = mpsc::channel(commands::MAX_WAITING);
         let (refuse, mut refusals) = mpsc::channel(commands::MAX_WAITING);
-        let output = Self { settings, store, cursor, stop, commands, birth: Cell::new(false) };
-        let Self { settings, store, cursor, .. } = &output;
+        let (birth, contradicted) = Default::default();
+        let output =
+            Output { settings, store, has_rivals, cursor, stop, commands, birth, contradicted };
         tokio::select! {
-            () = output.keep_connecting(&mut refusals) => (),
+            () = output.keep_connecting(&mut attempts, &mut refusals) => (),
             () = commands::take(inbox, refuse, store, &settings.prefix) => (),
-            () = cursor.keep_saving(store) => (),
+            () = output.cursor.keep_saving(store) => (),
+            cause = lead::keep(store), if has_rivals => {
+                tracing::warn!("MQTT: no longer publishing, since {cause}");
+            }
         }
-        if let Err(cause) = cursor.save(store).await {
-            tracing::warn!("MQTT: some readings will be published again, since {cause}");
+        if let Err(cause) = output.cursor.save(store).await {
+            tracing::warn!("MQTT: some readings may be published again, since {cause}");
         }
+        lead::resign(store).await;
+        unless_stopped(stop, async { tokio::join!(lead::give_way(), attempts.trouble.back_off()) })
+            .await;
     }
+}
 
-    /// The outcome of `work`, unless the output is stopped first.
-    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut stop = self.stop.clone();
-        tokio::select! {
-            biased;
-            _ = stop.wait_for(|&stop| stop) => None,
-            outcome = work => Some(outcome),
-        }
-    }
-
-    async fn keep_connecting(&self, refusals: &mut mpsc::Receiver<Message>) {
+impl Output<'_> {
+    /// Returns when the output is stopped, or when a rival should have a try.
+    async fn keep_connecting(
+        &self,
+        attempts: &mut Attempts,
+        refusals: &mut mpsc::Receiver<Message>,
+    ) {
         let Some(url) = &self.settings.url else { return };
-        let mut trouble = Trouble::default();
-        let mut last_cause = String::new();
-        while let Some(connection) = self.unless_stopped(self.connect()).await {
+        let Attempts { trouble, last_cause } = attempts;
+        while let Some(connection) = unless_stopped(self.stop, self.connect()).await {
             match connection {
                 Ok((link, events)) => {
                     tracing::info!("MQTT: connected to {url}");
@@ -76,22 +105,30 @@ impl Output {
                     }
                 }
                 Err(cause) => {
-                    if cause != last_cause {
+                    if cause != *last_cause {
                         trouble.complaints = Default::default();
                     }
                     trouble.report(format_args!(
                         "MQTT: cannot connect to {url}: {cause}. Readings wait in the store"
                     ));
-                    last_cause = cause;
+                    *last_cause = cause;
+                    // Commands that have arrived are queued first.
+                    if self.has_rivals && self.commands.capacity() == commands::MAX_WAITING {
+                        return;
+                    }
                 }
             }
-            self.unless_stopped(trouble.back_off()).await;
+            unless_stopped(self.stop, trouble.back_off()).await;
+            // Connecting would throw a new leader off the broker, since it has the same client id.
+            if self.has_rivals && lead::check(self.store).await.is_err() {
+                return;
+            }
         }
     }
 
     /// Each connection has a new client, so that nothing but the store decides what is sent again.
     async fn connect(&self) -> Result<(Link, EventLoop), String> {
-        let options = connection::options(&self.settings).map_err(|cause| cause.to_string())?;
+        let options = connection::options(self.settings).map_err(|cause| cause.to_string())?;
         let built = AsyncClient::builder(options).unbounded().try_build();
         let (client, mut events) = built.map_err(|cause| cause.to_string())?;
         loop {
@@ -116,7 +153,7 @@ impl Output {
             // It knows the cause, of which the jobs see only the effect.
             biased;
             cause = &mut receiving => Some(cause),
-            cause = self.unless_stopped(self.work(link, refusals)) => cause,
+            cause = unless_stopped(self.stop, self.work(link, refusals)) => cause,
         };
         if lost.is_none() {
             let farewell = async {
@@ -135,6 +172,7 @@ impl Output {
     /// Drives the connection, and so must never wait for anything else.
     async fn receive(&self, mut events: EventLoop) -> String {
         let birth_topic = self.settings.discovery_prefix.status();
+        let status_topic = self.settings.prefix.status();
         let mut trouble = Trouble::default();
         loop {
             let message = match events.poll().await {
@@ -144,6 +182,10 @@ impl Output {
             };
             if message.topic == birth_topic {
                 self.birth.set(self.birth.get() || message.payload == ONLINE);
+            } else if message.topic == status_topic {
+                if message.payload == OFFLINE {
+                    self.contradicted.notify_one();
+                }
             } else if self.commands.try_send(message).is_err() {
                 trouble
                     .report("MQTT: dropping commands, which come faster than they can be stored");
@@ -158,6 +200,10 @@ impl Output {
             link.subscribe(&settings.prefix.commands_filter()).await,
             match settings.home_assistant {
                 true => link.subscribe(&settings.discovery_prefix.status()).await,
+                false => Ok(()),
+            },
+            match self.has_rivals {
+                true => link.subscribe(&settings.prefix.status()).await,
                 false => Ok(()),
             },
             link.deliver(&[self.status(ONLINE)]).await,
@@ -180,7 +226,12 @@ impl Output {
             true => announcer.update(self.birth.take()).await,
             false => pending().await,
         };
+        let insist = async || {
+            self.contradicted.notified().await;
+            link.deliver(&[self.status(ONLINE)]).await.map(|()| Duration::ZERO)
+        };
         tokio::select! {
+            cause = keep_doing("publish the status", insist) => cause,
             cause = cursor.follow(link, store, settings) => cause,
             cause = keep_doing("publish results", progress) => cause,
             cause = keep_doing("answer a bad command", refuse) => cause,

@@ -20,7 +20,7 @@ struct Fleet {
 }
 
 impl Fleet {
-    fn new(folder: &std::path::Path, name: &str) -> Self {
+    fn new(folder: &Path, name: &str) -> Self {
         let path = folder.join(name);
         std::fs::write(&path, "").unwrap();
         Store::create(&path).unwrap();
@@ -29,7 +29,7 @@ impl Fleet {
             id: DeviceId(u128::from(n).to_le_bytes()),
             ..enrolment(&n.to_string(), 0)
         };
-        store.enrol(&(0..DEVICES).map(one).collect::<Vec<_>>(), at(NOW)).unwrap();
+        store.enrol(&(0..DEVICES).map(one).collect::<Vec<_>>(), false, at(NOW)).unwrap();
         Self { store, stored: 0 }
     }
 
@@ -70,7 +70,8 @@ fn append_bare(db: &mut Connection) {
     let transaction = db.transaction().unwrap();
     for n in 0..PER_COMMIT {
         let row = (n, 1, n as f64 / 7.0, NOW, NOW, i64::MAX, n);
-        transaction.run("INSERT INTO bare VALUES (?, ?, ?, ?, ?, ?, ?)", row).unwrap();
+        let insert = transaction.prepare_cached("INSERT INTO bare VALUES (?, ?, ?, ?, ?, ?, ?)");
+        insert.unwrap().execute(row).unwrap();
     }
     transaction.commit().unwrap();
 }

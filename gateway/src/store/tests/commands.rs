@@ -68,7 +68,7 @@ fn no_command_that_may_have_run_is_sent_again() {
     assert_eq!(poll(&mut restored, A, NOW, None), None);
     assert_eq!(states(&restored, NOW), [Unknown, Unknown]);
 
-    store.enrol(&[enrolment("a", 3)], at(NOW)).unwrap();
+    store.enrol(&[enrolment("a", 3)], true, at(NOW)).unwrap();
     assert_eq!(states(&store, NOW), [Unknown, Waiting]);
     store.revoke("a", at(NOW)).unwrap();
     assert_eq!(states(&store, NOW), [Unknown, Cancelled]);

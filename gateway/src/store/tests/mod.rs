@@ -1,7 +1,10 @@
-//! The store against the contract in `core::job`.
+//! The store against the contract in `core::job`: in SQLite, or in the PostgreSQL database that
+//! `FYBER_TEST_DATABASE` names.
 
 mod benchmark;
 mod commands;
+#[cfg(all(feature = "mqtt", feature = "postgres"))]
+mod postgres;
 #[cfg(feature = "mqtt")]
 mod publishing;
 mod readings;
@@ -9,17 +12,19 @@ mod sessions;
 mod upkeep;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::Path;
 use std::sync::Arc;
 
 use fyber_proto::{DeviceId, Secret, StreamId, Suite, SuiteSet, TicketId};
 
-use super::{Enrolment, NodeKey, Sql, Store};
+use super::{Enrolment, NodeKey, Store};
 use crate::core::Token;
 use crate::core::job::{
     Answer, Batch, Confirmation, Device, DeviceRow, FullProof, Job, NewReading, Query, Sensor,
     Ticket,
 };
-use crate::{ReadingQuery, StoredReading, Timestamp, Value};
+use crate::seeds::Seeds;
+use crate::{Database, ReadingQuery, StoredReading, Timestamp, Value};
 
 const A: DeviceRow = DeviceRow(1);
 const B: DeviceRow = DeviceRow(2);
@@ -38,13 +43,37 @@ fn enrolment(name: &str, id: u8) -> Enrolment {
 }
 
 fn with_devices(mut store: Store) -> Store {
-    store.enrol(&[enrolment("a", 1), enrolment("b", 2)], at(NOW)).unwrap();
+    store.enrol(&[enrolment("a", 1), enrolment("b", 2)], false, at(NOW)).unwrap();
+    store
+}
+
+/// An empty schema of its own, if the tests are to run on PostgreSQL.
+pub(crate) fn test_database() -> Option<Database> {
+    let url = std::env::var("FYBER_TEST_DATABASE").ok()?;
+    let joint = if url.contains('?') { '&' } else { '?' };
+    Some(format!("{url}{joint}schema=test_{:x}", getrandom::u64().unwrap()).parse().unwrap())
+}
+
+#[cfg(feature = "http")]
+pub(crate) fn damage(store: &Store) {
+    store.db.script("ALTER TABLE activity RENAME TO damaged").unwrap();
+}
+
+fn seeds() -> Seeds {
+    Seeds::first(Secret::new(&[1; 32]), at(NOW))
+}
+
+fn blank() -> Store {
+    let Some(database) = test_database() else { return Store::in_memory().unwrap() };
+    let mut store = Store::shared(&database, Path::new(""));
+    store.install(&seeds(), None, || Ok(())).unwrap();
+    store.start_watching().unwrap();
     store
 }
 
 /// A store with the devices `a` and `b`.
 fn store() -> Store {
-    with_devices(Store::in_memory().unwrap())
+    with_devices(blank())
 }
 
 fn ask_all(store: &mut Store, now: i64, queries: impl IntoIterator<Item = Query>) -> Vec<Answer> {

@@ -100,13 +100,13 @@ fn newest_values_are_bounded_and_leave_out_revoked_devices() {
 
 #[test]
 fn looking_for_changed_commands_reads_no_others() {
-    let store = store();
+    let store = Store::in_memory().unwrap();
     for (filter, index) in [
-        ("published IS NOT state ORDER BY id", "unpublished_commands"),
+        ("published IS DISTINCT FROM state ORDER BY id", "unpublished_commands"),
         ("finished IS NULL AND expires <= 1", "commands_by_expiry"),
     ] {
         let sql = format!("EXPLAIN QUERY PLAN SELECT id, device FROM commands WHERE {filter}");
-        let plan = store.db.all(&sql, (), |row| row.get::<_, String>(3)).unwrap().join("\n");
+        let plan = store.db.all(&sql, (), |row| row.get::<String>(3)).unwrap().join("\n");
         assert!(plan.contains(index), "{plan}");
     }
 }

@@ -1,15 +1,27 @@
 use super::*;
 
-#[test]
-fn values_come_back_exactly() {
+pub(super) fn awkward_values() -> Vec<Value> {
     let floats = [0.0, -0.0, 1.0, 45.93, 5e-324, f64::MAX, 9_007_199_254_740_992.0];
-    let texts = ["", "007", "1.0", "true", "a\0b", "'; DROP TABLE readings; --", "температура"];
-    let values: Vec<Value> = ([0, 1, i64::MIN, i64::MAX].map(Value::Integer).into_iter())
+    let texts = [
+        "",
+        "007",
+        "1.0",
+        "true",
+        "a\0b",
+        "\u{ffff}0",
+        "'; DROP TABLE readings; --",
+        "температура",
+    ];
+    ([0, 1, i64::MIN, i64::MAX].map(Value::Integer).into_iter())
         .chain(floats.map(Value::Float))
         .chain([true, false].map(Value::Boolean))
         .chain(texts.map(|text| Value::Text(text.into())))
-        .collect();
-    let mut store = store();
+        .collect()
+}
+
+#[test]
+fn values_come_back_exactly() {
+    let (mut store, values) = (store(), awkward_values());
     let all = values.iter().map(|value| reading("x", value.clone(), None)).collect();
     ask(&mut store, NOW, batch(A, u64::MAX, 0, 0, all));
 
@@ -97,6 +109,19 @@ fn queries_agree_with_a_plain_filter_across_blocks() {
 }
 
 #[test]
+fn a_query_passes_any_number_of_blocks() {
+    let mut store = store();
+    ask(&mut store, NOW, numbered(1, 0, 0..1));
+    let empty = (1..600_i64).map(|id| format!("({id}, {}, 0, {NOW})", id << 13));
+    let sql = format!("INSERT INTO blocks VALUES {}", empty.collect::<Vec<_>>().join(","));
+    store.db.script(&sql).unwrap();
+    ask(&mut store, NOW, numbered(1, 0, 1..2));
+    for newest_first in [false, true] {
+        assert_eq!(fetch(&store, ReadingQuery { newest_first, ..Default::default() }).len(), 2);
+    }
+}
+
+#[test]
 fn a_cursor_passes_over_what_does_not_match_and_finds_what_comes_later() {
     let mut store = store();
     ask(&mut store, NOW, numbered(1, 0, 0..5));
@@ -112,9 +137,11 @@ fn a_cursor_passes_over_what_does_not_match_and_finds_what_comes_later() {
 
 #[test]
 fn one_devices_readings_are_found_by_index_without_sorting() {
-    let store = store();
-    let sql = format!("EXPLAIN QUERY PLAN {}", crate::store::query::select_in_block(true, "DESC"));
-    let plan = store.db.all(&sql, [0; 6], |row| row.get::<_, String>(3)).unwrap().join("\n");
+    let db = Store::in_memory().unwrap().db;
+    let select = crate::store::query::select_in_block(&db, true, "DESC");
+    let plan =
+        db.all(&format!("EXPLAIN QUERY PLAN {select}"), [0_u8; 7], |row| row.get::<String>(3));
+    let plan = plan.unwrap().join("\n");
     assert!(plan.contains("(<expr>=? AND device=? AND rowid>? AND rowid<?)"), "{plan}");
     assert!(!plan.contains("SCAN") && !plan.contains("B-TREE"), "{plan}");
 }

@@ -83,6 +83,25 @@ fn each_change_is_reported_once() {
 }
 
 #[test]
+fn a_device_that_cannot_be_read_is_locked_out_and_hides_no_other() {
+    let mut store = store();
+    store.rotate_node_keys(&["a", "b"]).unwrap();
+    store.db.script("UPDATE node_keys SET suite = 999 WHERE device = 1").unwrap();
+    let changes = store.changes().unwrap().into_iter().map(|it| (it.0.row, it.0.revoked));
+    assert_eq!(changes.collect::<Vec<_>>(), [(A, true), (B, false)]);
+    assert!(store.changes().unwrap().is_empty());
+    store.for_each_device(|device| assert_eq!(device.row, B)).unwrap();
+}
+
+#[test]
+fn a_name_that_has_been_taken_meanwhile_is_not_enrolled_over() {
+    let mut store = store();
+    store.enrol(&[enrolment("c", 3), enrolment("A", 4)], false, at(NOW)).unwrap_err();
+    assert_eq!(store.devices(at(NOW)).unwrap().len(), 2);
+    assert_eq!(find(&mut store, 0).1, Some(vec![1]));
+}
+
+#[test]
 fn a_device_is_overdue_once_it_has_missed_its_interval() {
     let mut store = store();
     let describe =

@@ -1,10 +1,10 @@
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::*;
 use crate::store::Pruned;
-use crate::store::file::migrate;
+use crate::store::sqlite::migrate;
 use crate::{Error, Retention};
 
 fn empty_file(folder: &Path, name: &str) -> PathBuf {
@@ -27,7 +27,7 @@ pub(super) fn prune(store: &mut Store, retention: Retention) -> Pruned {
 fn a_full_disk_fails_writes_only_and_heals() {
     let folder = tempfile::tempdir().unwrap();
     let (mut store, _) = on_disk(folder.path());
-    store.db.pragma_update(None, "max_page_count", 1).unwrap();
+    store.db.script("PRAGMA max_page_count = 1").unwrap();
     let find = Query::FindDevice { id: DeviceId([1; 16]), suite: SUITE, generation: 0 };
     let answers = ask_all(&mut store, NOW, [numbered(1, 0, 0..1), find, numbered(1, 0, 1..999)]);
     assert!(matches!(answers[..], [Answer::Failed, Answer::Device { .. }, Answer::Failed]));
@@ -37,7 +37,7 @@ fn a_full_disk_fails_writes_only_and_heals() {
     device(ask(&mut store, NOW, Query::Confirm(Box::new(resume(0, None)))));
     assert!(store.outage().unwrap().contains("disk is full"));
 
-    store.db.pragma_update(None, "max_page_count", 1 << 20).unwrap();
+    store.db.script("PRAGMA max_page_count = 1000000").unwrap();
     assert_eq!(stored(ask(&mut store, NOW, numbered(1, 0, 0..999))), 999);
     assert_eq!(store.outage(), None);
     assert_eq!(fetch(&store, ReadingQuery::default()).len(), 999);
@@ -87,10 +87,11 @@ fn size_takes_the_oldest_and_never_the_newest() {
     let mut store = store();
     ask(&mut store, NOW, numbered(1, 0, 0..90_000));
     let limit = |bytes| Retention { max_age: None, max_size: Some(bytes) };
-    let half = store.size().unwrap() / 2;
+    let half = store.db.used(90_000).unwrap() / 2;
     assert_eq!(prune(&mut store, limit(half)), Pruned::Nothing);
     assert!((30_000..45_000).contains(&store.reading_count().unwrap()));
-    assert!(store.size().unwrap() <= half + (1 << 20));
+    // PostgreSQL keeps the space for new rows.
+    assert!(store.database().is_some() || store.size().unwrap() <= half + (1 << 20));
 
     assert_eq!(prune(&mut store, limit(1)), Pruned::Stuck);
     let held = fetch(&store, ReadingQuery::default());
@@ -121,7 +122,7 @@ fn a_backup_holds_no_trace_of_a_ticket() {
 fn a_newer_or_foreign_store_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let (store, path) = on_disk(folder.path());
-    store.db.pragma_update(None, "user_version", 2).unwrap();
+    store.db.script("PRAGMA user_version = 2").unwrap();
     // As a crash would leave it: the new version is only in the log.
     let crashed = folder.path().join("crashed.db");
     fs::copy(&path, &crashed).unwrap();
@@ -143,12 +144,12 @@ fn a_newer_or_foreign_store_is_refused_untouched() {
 
 #[test]
 fn migrations_apply_once_and_all_or_none() {
-    let mut store = store();
+    let store = Store::in_memory().unwrap();
     let version = |store: &Store| store.db.value::<u32>("PRAGMA user_version", ()).unwrap();
-    migrate(&mut store.db, &["applied", "CREATE TABLE two (x)", "nonsense"]).unwrap_err();
+    migrate(&store.db, &["applied", "CREATE TABLE two (x)", "nonsense"]).unwrap_err();
     assert_eq!(version(&store), 1);
     for _ in 0..2 {
-        migrate(&mut store.db, &["applied", "CREATE TABLE two (x)"]).unwrap();
+        migrate(&store.db, &["applied", "CREATE TABLE two (x)"]).unwrap();
         assert_eq!(version(&store), 2);
     }
 }

@@ -57,7 +57,7 @@ fn idle_connections_make_way_for_a_new_one() {
 fn an_abandoned_request_stops_its_query() {
     let mut site = Site::new();
     site.store(PUMP, NEW_YEAR, (0..20_000).map(|n| ("n", Value::Integer(n), None)));
-    let database = Database::open(site.dir.path()).unwrap();
+    let database = Database::open(&site.gateway).unwrap();
     let (report, outcome) = std::sync::mpsc::channel();
     let endless = database.run(move |gateway| {
         let query = ReadingQuery { name: Some("absent".into()), ..ReadingQuery::default() };

@@ -48,13 +48,12 @@ fn the_figures_are_the_stores_and_name_no_device() {
 
 #[test]
 fn a_broken_store_fails_the_health_check_and_leaves_the_servers_metrics() {
-    let site = Site::new();
+    let mut site = Site::new();
     site.server.handle().fail_store("the disk is full");
     let reply = site.ask("GET /health", &[], "");
     assert_eq!((reply.status, reply.json()), (503, json!({ "status": "failing" })));
 
-    let db = rusqlite::Connection::open(site.dir.path().join("fyber.db")).unwrap();
-    db.execute_batch("ALTER TABLE activity RENAME TO damaged").unwrap();
+    crate::store::tests::damage(site.gateway.store());
     site.ask("GET /api/v1/devices", &[], "").assert_problem(503, "store");
     let text = site.ask("GET /metrics", &[], "").body;
     assert!(text.contains("\nfyber_store_healthy 0\n") && text.contains("\nfyber_sessions 0\n"));

@@ -19,6 +19,7 @@ use tempfile::TempDir;
 use super::{HttpConfig, HttpServer, Limits};
 use crate::core::Token;
 use crate::core::job::{Batch, DeviceRow, Job, NewReading, Query, Sensor};
+use crate::store::tests::test_database;
 use crate::{Gateway, NewDevice, Result, Server, Timestamp, Value};
 
 /// Only a failing test waits this long.
@@ -48,7 +49,7 @@ impl Site {
 
     fn with(require_token: bool, limits: Limits) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let mut gateway = Gateway::init(dir.path()).unwrap();
+        let mut gateway = Gateway::init_on(dir.path(), test_database().as_ref()).unwrap();
         let names = ["pump", "Kühlraum #3", "spare", "stolen"];
         let mut devices = names.map(|name| NewDevice::new(name).class("constrained"));
         devices[0].class = Some("nist".into());
@@ -71,7 +72,7 @@ impl Site {
 
     fn start(&mut self, require_token: bool, limits: Limits) -> Result<()> {
         let config = HttpConfig { listen: Some(ANY_PORT), require_token };
-        self.http = HttpServer::start_with(self.dir.path(), &config, self.server.handle(), limits)?;
+        self.http = HttpServer::start_with(&self.gateway, &config, self.server.handle(), limits)?;
         Ok(())
     }
 

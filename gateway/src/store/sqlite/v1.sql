@@ -1,4 +1,5 @@
--- Times are milliseconds since 1970 by the gateway's clock. Suites are their wire ids.
+-- Times are milliseconds since 1970 by the gateway's clock. Suites are their wire ids. A new row's id
+-- is one above the highest. PostgreSQL's schema has the same tables and columns.
 
 CREATE TABLE devices (
     id INTEGER PRIMARY KEY,
@@ -29,9 +30,10 @@ CREATE TABLE replaced_credentials (id BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
 
 -- All that a batch of readings changes about a device, packed into few pages.
 CREATE TABLE activity (
-    device INTEGER PRIMARY KEY REFERENCES devices,
+    device INTEGER PRIMARY KEY,
     last_seen INTEGER,
-    address TEXT,
+    -- The port in two bytes, then 4 for IPv4, or 16 for IPv6 and 4 for its scope, all big-endian.
+    address BLOB,
     stored INTEGER NOT NULL DEFAULT 0,
     lost INTEGER NOT NULL DEFAULT 0,
     -- How many streams it has begun, the newest of them, and the number expected next in that.
@@ -83,7 +85,7 @@ CREATE TABLE events (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE commands (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
     device INTEGER NOT NULL REFERENCES devices,
     wire_id BLOB NOT NULL,
     payload BLOB NOT NULL,
@@ -102,7 +104,7 @@ CREATE TABLE commands (
 ) STRICT;
 CREATE INDEX pending_commands ON commands (device) WHERE finished IS NULL;
 CREATE INDEX commands_by_expiry ON commands (expires) WHERE finished IS NULL;
-CREATE INDEX unpublished_commands ON commands (id) WHERE published IS NOT state;
+CREATE INDEX unpublished_commands ON commands (id) WHERE published IS DISTINCT FROM state;
 CREATE UNIQUE INDEX commands_by_key ON commands (device, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 
@@ -119,9 +121,11 @@ CREATE TABLE readings (
     id INTEGER PRIMARY KEY,
     device INTEGER NOT NULL,
     sensor INTEGER NOT NULL,
-    -- ANY keeps an integer, a float (-0.0 included) and text as they came.
-    value ANY NOT NULL,
-    is_boolean INTEGER NOT NULL,
+    -- One of these four is not null. REAL would drop the sign of -0.0.
+    integer_value INTEGER,
+    float_value ANY,
+    boolean_value INTEGER,
+    text_value TEXT,
     time INTEGER,
     received INTEGER NOT NULL,
     stream INTEGER NOT NULL,
@@ -160,8 +164,10 @@ CREATE TABLE newest (
     device INTEGER NOT NULL REFERENCES devices,
     name TEXT NOT NULL,
     unit TEXT NOT NULL,
-    value ANY NOT NULL,
-    is_boolean INTEGER NOT NULL,
+    integer_value INTEGER,
+    float_value ANY,
+    boolean_value INTEGER,
+    text_value TEXT,
     reading INTEGER NOT NULL,
     time INTEGER,
     received INTEGER NOT NULL,
@@ -169,6 +175,8 @@ CREATE TABLE newest (
 ) STRICT, WITHOUT ROWID;
 
 CREATE VIEW named_readings AS
-SELECT r.id, d.name AS device, s.name, r.value, r.is_boolean, nullif(s.unit, '') AS unit,
-    r.time, r.received, r.stream, r.number
+SELECT r.id, d.name AS device, s.name,
+    coalesce(r.integer_value, r.float_value, r.boolean_value, r.text_value) AS value,
+    nullif(s.unit, '') AS unit, r.time, r.received, r.stream, r.number,
+    r.integer_value, r.float_value, r.boolean_value, r.text_value
 FROM readings r JOIN devices d ON d.id = r.device JOIN sensors s ON s.id = r.sensor;

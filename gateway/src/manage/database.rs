@@ -1,0 +1,166 @@
+//! Which store a folder uses, and moving it to PostgreSQL.
+//!
+//! A folder that has been served from a database remembers it, so that no later command falls back
+//! on a stale `fyber.db` for want of a flag.
+
+use std::path::Path;
+
+use super::Gateway;
+use crate::folder::Folder;
+use crate::seeds::Seeds;
+use crate::server::lock::ServerLock;
+use crate::{Config, Database, Error, Result, Store, files};
+
+impl Gateway {
+    /// Copies the SQLite store in `dir` into `database`, all or nothing, and makes the folder use
+    /// that from now on. `fyber.db` is left as it is. Without `database`, `fyber.toml` must name one.
+    ///
+    /// It refuses while a server runs on the folder, and if the database holds a store already.
+    pub fn migrate(dir: impl AsRef<Path>, database: Option<&Database>) -> Result<Self> {
+        let folder = Folder(dir.as_ref().into());
+        folder.check_complete()?;
+        let named = Config::read(folder.config())?.database;
+        let database = database.or(named.as_ref()).ok_or_else(|| {
+            Error::refused("name the database to move to, with --database or in fyber.toml")
+        })?;
+        if let Some(present) = folder.read_database()?.filter(|it| !it.is_same_place(database)) {
+            return Err(Error::refused(format!("the store has been moved to {present} already")));
+        }
+        if !move_store(&folder, &Store::shared(database, &folder.0))? {
+            return Err(Error::DatabaseInUse { database: database.to_string() });
+        }
+        Self::open_on(dir, Some(database))
+    }
+
+    /// The database that holds the store, unless that is in SQLite.
+    pub fn database(&self) -> Option<&Database> {
+        self.store.database()
+    }
+
+    /// Takes the folder for a server, and finds what it is to serve. A database that is away
+    /// cannot say, so then no job runs until the server has seen to that.
+    pub(crate) fn prepare_to_serve(&mut self) -> Result<(Option<ServerLock>, Seeds)> {
+        let mut lock = None;
+        let checked = self.check_config(&self.config).and_then(|warnings| {
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            self.seeds()
+        });
+        let seeds = match (checked, self.folder()) {
+            (Err(away @ Error::DatabaseAway { .. }), Some(folder)) => {
+                let seeds = folder.read_seeds()?;
+                self.store.suspend(Some(&away));
+                seeds
+            }
+            (checked, _) => checked?,
+        };
+        if let Some(folder) = self.folder() {
+            lock = Some(match self.database() {
+                Some(database) => {
+                    tracing::info!("the store is in {database}");
+                    join(folder, database)?
+                }
+                None => ServerLock::acquire(folder)?,
+            });
+        }
+        // A move may have ended just before the lock was ours.
+        self.store.check_in_use()?;
+        Ok((lock, seeds))
+    }
+}
+
+/// Opens the store in `named`, or else wherever the folder has it.
+pub(super) fn open_store(
+    folder: &Folder,
+    seeds: &Seeds,
+    named: Option<&Database>,
+) -> Result<Store> {
+    let remembered = folder.read_database()?;
+    let Some(database) = named.or(remembered.as_ref()) else { return open_local(folder) };
+    let mut store = Store::shared(database, &folder.0);
+    let has_local = remembered.is_none() && files::exists(&folder.store());
+    match (store.is_installed(), &remembered) {
+        // It has worked before, so this is no slip of the pen, and a server can wait for it.
+        (Err(Error::DatabaseAway { .. }), Some(known)) if known.is_same_place(database) => {
+            return Ok(store);
+        }
+        (Err(error), _) => return Err(error),
+        (Ok(true), _) => (),
+        (Ok(false), Some(known)) => {
+            return Err(Error::refused(format!(
+                "{database} is empty, but this gateway's store was in {known}; correct the URL or \
+                 restore the database, or remove {} to give that store up",
+                folder.database().display()
+            )));
+        }
+        (Ok(false), None) if !has_local => drop(store.install(seeds, None, || Ok(()))?),
+        (Ok(false), None) if Store::open(&folder.store())?.has_devices()? => {
+            return Err(Error::NotMoved { database: database.to_string(), path: folder.store() });
+        }
+        (Ok(false), None) => drop(move_store(folder, &store)?),
+    }
+    store.check_owner(seeds)?;
+    store.start_watching()?;
+    match folder.read_database()? {
+        Some(_) => (),
+        None if has_local => check_left_behind(folder, &store, database)?,
+        None => {
+            let _turn = folder.lock_for_change()?;
+            folder.remember(database)?;
+        }
+    }
+    Ok(store)
+}
+
+pub(super) fn open_local(folder: &Folder) -> Result<Store> {
+    folder.check_has(folder.store())?;
+    Ok(Store::open(&folder.store())?.superseded_by(folder.database()))
+}
+
+/// For a folder that was copied before its twin's store was moved, or for a backup.
+fn check_left_behind(folder: &Folder, store: &Store, database: &Database) -> Result<()> {
+    let path = folder.store();
+    if !store.has_all_of(&Store::open(&path)?)? {
+        return Err(Error::refused(format!(
+            "{} has devices or readings that {database} lacks, and two stores cannot be merged; \
+             move the file away to use the database without them",
+            path.display()
+        )));
+    }
+    tracing::warn!("using {database}, and not {}", path.display());
+    Ok(())
+}
+
+/// Returns false if the database holds a store already.
+fn move_store(folder: &Folder, target: &Store) -> Result<bool> {
+    let _turn = folder.lock_for_change()?;
+    let (Some(database), None) = (target.database(), folder.read_database()?) else {
+        return Ok(false);
+    };
+    let _no_server = ServerLock::acquire(folder)?;
+    folder.check_has(folder.store())?;
+    let source = Store::open(&folder.store())?;
+    target.install(&folder.read_seeds()?, Some(&source), || folder.remember(database))
+}
+
+/// Makes the folder remember `database`, and takes a place among its servers.
+fn join(folder: &Folder, database: &Database) -> Result<ServerLock> {
+    if folder.read_database()?.as_ref() != Some(database) {
+        let _turn = folder.lock_for_change()?;
+        // A server that is running now would be left on `fyber.db`.
+        let is_first = folder.read_database()?.is_none();
+        let _no_server = is_first.then(|| ServerLock::acquire(folder)).transpose()?;
+        folder.remember(database)?;
+    }
+    ServerLock::acquire_any(folder)
+}
+
+/// `fyber.toml` for a backup, which has its store beside it. `None` if it needs no change.
+pub(super) fn without_database(config: &str) -> Option<String> {
+    let names_it = |line: &str| {
+        let key = line.split_once('=').map(|(key, _)| key.trim().trim_matches(['"', '\'']));
+        key == Some("database")
+    };
+    let note = "# This is a backup: its store is in fyber.db, and `database` has been left out.\n";
+    let lines = config.split_inclusive('\n').map(|line| if names_it(line) { note } else { line });
+    config.lines().any(names_it).then(|| lines.collect())
+}

@@ -1,0 +1,176 @@
+//! Reading devices as the protocol needs them.
+//!
+//! One statement fetches all of a device, so that no commit can fall between its parts.
+
+use fyber_proto::{DeviceId, Secret, Suite, SuiteSet, TicketId};
+use zeroize::Zeroizing;
+
+use super::sql::{Db, Params, Row, SqlResult, missing_row};
+use crate::core::job::{Answer, Device, DeviceRow, KeyState, Ticket};
+
+/// A row for each of a device's suites, with these columns after the usual ones.
+macro_rules! select {
+    ($extra:literal, $rest:literal) => {
+        concat!(
+            "SELECT d.id, d.name, d.class, d.revoked IS NOT NULL, d.epoch, d.supported_suites,
+                 EXISTS (SELECT 1 FROM commands WHERE device = d.id AND finished IS NULL),
+                 t.id, t.secret, t.suite, t.allowed_suites, t.full_time, t.issued,
+                 k.suite, k.gateway_key, k.generation, k.candidate_generation, k.rotate",
+            $extra,
+            " FROM devices d LEFT JOIN tickets t ON t.device = d.id
+              LEFT JOIN node_keys k ON k.device = d.id ",
+            $rest
+        )
+    };
+}
+
+const TICKET: usize = 7;
+const KEYS: usize = 13;
+const EXTRA: usize = 18;
+
+/// A node's last boot count and number, and when it was last suspected of having a clone.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Boots {
+    pub(super) last: Option<(u32, u16)>,
+    pub(super) warned: Option<i64>,
+}
+
+pub(super) fn load(db: &Db, row: DeviceRow) -> SqlResult<Device> {
+    load_with_boots(db, row).map(|(device, _)| device)
+}
+
+pub(super) fn load_with_boots(db: &Db, row: DeviceRow) -> SqlResult<(Device, Boots)> {
+    let sql = select!(", d.boot_count, d.boot_nonce, d.clone_warning", "WHERE d.id = ?");
+    let mut boots = Boots::default();
+    let device = one(db, sql, [row], |row| {
+        boots.last = Option::zip(row.get(EXTRA)?, row.get(EXTRA + 1)?);
+        boots.warned = row.get(EXTRA + 2)?;
+        Ok(())
+    })?;
+    Ok((device.ok_or_else(missing_row)?, boots))
+}
+
+pub(super) fn find(db: &Db, id: DeviceId, suite: Suite, generation: u8) -> SqlResult<Answer> {
+    let sql = select!(
+        ", CASE WHEN k.suite = ?2 AND k.candidate_generation = ?3 THEN k.candidate_key
+               WHEN k.suite = ?2 AND k.generation = ?3 THEN k.public_key END",
+        "WHERE d.credential_id = ?1"
+    );
+    let mut public_key = None;
+    let device = one(db, sql, (id.0, suite, generation), |row| {
+        row.get::<Option<_>>(EXTRA).map(|key| public_key = public_key.take().or(key))
+    })?;
+    Ok(answer(device, public_key))
+}
+
+pub(super) fn find_by_ticket(db: &Db, id: TicketId) -> SqlResult<Answer> {
+    let sql = select!("", "WHERE d.id = (SELECT device FROM tickets WHERE id = ?)");
+    Ok(answer(one(db, sql, [id.0], |_| Ok(()))?, None))
+}
+
+pub(super) fn answer(device: Option<Device>, public_key: Option<Vec<u8>>) -> Answer {
+    device.map_or(Answer::NotFound, |it| Answer::Device { device: Box::new(it), public_key })
+}
+
+/// Shows `visit` each unrevoked device, by name.
+pub(super) fn each_unrevoked(db: &Db, mut visit: impl FnMut(&Device)) -> SqlResult<()> {
+    let sql = select!("", "WHERE d.revoked IS NULL ORDER BY d.folded_name");
+    each(db, sql, (), |device| {
+        if !device.revoked {
+            visit(&device);
+        }
+    })
+}
+
+/// The devices whose revisions are above `after`, oldest change first.
+pub(super) fn changed(db: &Db, after: i64) -> SqlResult<Vec<Device>> {
+    let mut all = Vec::new();
+    let sql = select!("", "WHERE d.revision > ? ORDER BY d.revision, d.id");
+    each(db, sql, [after], |device| all.push(device))?;
+    Ok(all)
+}
+
+fn one(
+    db: &Db,
+    sql: &str,
+    params: impl Params,
+    mut extra: impl FnMut(&dyn Row) -> SqlResult<()>,
+) -> SqlResult<Option<Device>> {
+    let mut device = None;
+    db.query(sql, params.cells().as_ref(), &mut |row| {
+        add(&mut device, row).and_then(|()| extra(row))
+    })?;
+    Ok(device)
+}
+
+/// A device that cannot be read cannot connect either. It appears as revoked, which ends its
+/// session and keeps it from hiding the others.
+fn each(db: &Db, sql: &str, params: impl Params, mut visit: impl FnMut(Device)) -> SqlResult<()> {
+    let (mut device, mut unreadable) = (None::<Device>, None);
+    db.each(sql, params, |row| {
+        let id = row.get(0)?;
+        device.take_if(|device| device.row != id).map(&mut visit);
+        if unreadable != Some(id)
+            && let Err(error) = add(&mut device, row)
+        {
+            let name: String = row.get(1).unwrap_or_default();
+            tracing::error!(device = name, "cannot read it, since {}; replace it", error.cause);
+            (device, unreadable) = (Some(locked_out(id, &name)), Some(id));
+        }
+        Ok(())
+    })?;
+    device.map(visit);
+    Ok(())
+}
+
+fn locked_out(row: DeviceRow, name: &str) -> Device {
+    Device {
+        row,
+        name: name.into(),
+        class: String::new(),
+        revoked: true,
+        epoch: 0,
+        ticket: None,
+        supported: SuiteSet::EMPTY,
+        keys: Vec::new(),
+        command_waiting: false,
+    }
+}
+
+/// Takes in one of a device's rows.
+fn add(device: &mut Option<Device>, row: &dyn Row) -> SqlResult<()> {
+    let device = match device {
+        Some(device) => device,
+        None => device.insert(read_device(row)?),
+    };
+    if let Some(suite) = row.get(KEYS)? {
+        device.keys.push(KeyState {
+            suite,
+            gateway_key: row.get(KEYS + 1)?,
+            generation: row.get(KEYS + 2)?,
+            candidate: row.get(KEYS + 3)?,
+            rotate: row.get(KEYS + 4)?,
+        });
+        device.keys.sort_unstable_by_key(|keys| keys.suite.id());
+    }
+    Ok(())
+}
+
+fn read_device(from: &dyn Row) -> SqlResult<Device> {
+    let (row, name, class, revoked, epoch, supported, command_waiting) = from.unpack()?;
+    let (name, supported) = (String::into(name), SuiteSet::from_bits(supported));
+    let ticket = from.get::<Option<_>>(TICKET)?.map(|id| read_ticket(id, from)).transpose()?;
+    let keys = Vec::new();
+    Ok(Device { row, name, class, revoked, epoch, ticket, supported, keys, command_waiting })
+}
+
+fn read_ticket(id: [u8; 8], row: &dyn Row) -> SqlResult<Ticket> {
+    Ok(Ticket {
+        id: TicketId(id),
+        secret: Secret::new(&Zeroizing::new(row.get(TICKET + 1)?)),
+        suite: row.get(TICKET + 2)?,
+        allowed: row.get::<Vec<u8>>(TICKET + 3)?.into_iter().filter_map(Suite::from_id).collect(),
+        full_millis: row.get(TICKET + 4)?,
+        issued_millis: row.get(TICKET + 5)?,
+    })
+}

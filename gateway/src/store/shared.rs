@@ -1,0 +1,177 @@
+//! A store in PostgreSQL: its schema, the move from SQLite, and the keys that belong to it.
+
+use std::path::Path;
+
+use fyber_proto::KeyId;
+
+use super::sql::{Access, Db, SqlResult};
+use super::{Store, copy, readings, registry};
+use crate::seeds::{Fingerprint, Seed, Seeds};
+use crate::{Database, Error, Result};
+
+/// Entry `n` takes the schema from version `n` to `n + 1`. A released entry never changes, and
+/// each has its like for SQLite.
+const MIGRATIONS: &[&str] = &[include_str!("postgres/v1.sql")];
+pub(super) const VERSION: u32 = MIGRATIONS.len() as u32;
+
+/// What the database knows of a gateway key.
+struct KnownKey {
+    fingerprint: Fingerprint,
+    id: KeyId,
+    retired: bool,
+}
+
+impl Store {
+    /// A handle that connects when it is first used. Paths in the URL start at `folder`.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn shared(database: &Database, folder: &Path) -> Self {
+        let driver = super::postgres::Postgres::new(database, folder);
+        Self::over(Db::new(driver), Some(database.clone()))
+    }
+
+    #[cfg(not(feature = "postgres"))]
+    pub(crate) fn shared(_: &Database, _: &Path) -> Self {
+        unreachable!("no URL parses without the feature")
+    }
+
+    fn place(&self) -> String {
+        self.database.as_ref().map(Database::to_string).unwrap_or_default()
+    }
+
+    /// Whether the database holds a store. One that is older is brought up to date.
+    pub(crate) fn is_installed(&self) -> Result<bool> {
+        match version(&self.db)? {
+            0 => return Ok(false),
+            VERSION => (),
+            found if found > VERSION => {
+                let (path, supported) = (self.place().into(), VERSION);
+                return Err(Error::NewerFormat { path, found, supported });
+            }
+            _ => self.db.transaction(Access::Setup, |db| migrate(db, MIGRATIONS))?,
+        }
+        Ok(true)
+    }
+
+    /// Creates the store, all or nothing, as a copy of `source` if there is one. Nobody can change
+    /// that until `then` has run. Returns false, and does nothing, if there is a store already.
+    pub(crate) fn install(
+        &self,
+        seeds: &Seeds,
+        source: Option<&Self>,
+        then: impl FnOnce() -> Result<()>,
+    ) -> Result<bool> {
+        let install = |source: Option<&Db>| {
+            let is_new = self.db.transaction(Access::Setup, |db| -> SqlResult<_> {
+                if version(db)? > 0 {
+                    return Ok(false);
+                }
+                migrate(db, MIGRATIONS)?;
+                seeds.all().iter().try_for_each(|seed| add_key(db, seed))?;
+                if let Some(source) = source {
+                    copy::rows(source, db, &copy::tables(source)?)?;
+                    db.script("ANALYZE devices, activity, node_keys, tickets, commands, readings")?;
+                }
+                Ok(true)
+            })?;
+            if is_new { then().map(|()| true) } else { Ok(false) }
+        };
+        match source {
+            Some(source) => source.write(|db| install(Some(db))),
+            None => install(None),
+        }
+    }
+
+    /// Whether `local` shows no sign of use since this store was copied from it, or from its twin.
+    pub(crate) fn has_all_of(&self, local: &Self) -> Result<bool> {
+        let sql = "SELECT credential_id FROM devices ORDER BY id DESC LIMIT 1";
+        let newest = local.db.first(sql, (), |row| row.get(0).map(fyber_proto::DeviceId))?;
+        let is_known = |id| Ok::<_, Error>(self.holder(id)?.is_some() || self.was_replaced(id)?);
+        Ok(newest.map_or(Ok(true), is_known)?
+            && readings::last_id(&local.db)? <= readings::last_id(&self.db)?
+            && registry::last_revision(&local.db)? <= registry::last_revision(&self.db)?)
+    }
+
+    pub(crate) fn has_devices(&self) -> Result<bool> {
+        Ok(self.db.value("SELECT EXISTS (SELECT 1 FROM devices)", ())?)
+    }
+
+    /// Refuses the keys of another installation.
+    pub(crate) fn check_owner(&self, seeds: &Seeds) -> Result<()> {
+        self.known_keys(seeds).map(drop)
+    }
+
+    /// Those of a folder's `seeds` that every gateway must serve. A key that is new to the database
+    /// becomes one of them, and it is an error to lack any.
+    pub(crate) fn agree_on(&self, mut seeds: Seeds) -> Result<Seeds> {
+        if self.database.is_none() {
+            return Ok(seeds);
+        }
+        let known = self.known_keys(&seeds)?;
+        if let Some(key) = known.iter().find(|key| !key.retired && !key.is_among(&seeds)) {
+            return Err(Error::MissingKey { database: self.place(), id: key.id });
+        }
+        let mut is_newer = true;
+        for seed in seeds.all().to_vec().iter().rev() {
+            let found = known.iter().find(|key| key.fingerprint == seed.fingerprint());
+            is_newer &= found.is_none();
+            if is_newer {
+                self.operate(|db| Ok(add_key(db, seed)?))?;
+            } else if found.is_none_or(|key| key.retired) {
+                // One that is old and unknown was retired before the store moved here.
+                seeds = seeds.without(seed.id)?;
+            }
+        }
+        Ok(seeds)
+    }
+
+    /// Makes every gateway stop serving this key.
+    pub(crate) fn retire_key(&self, seed: &Seed) -> Result<()> {
+        if self.database.is_none() {
+            return Ok(());
+        }
+        let sql = "UPDATE gateway_keys SET retired = true WHERE fingerprint = ?";
+        self.operate(|db| Ok(db.run(sql, [seed.fingerprint()])?))
+    }
+
+    fn known_keys(&self, seeds: &Seeds) -> Result<Vec<KnownKey>> {
+        let known =
+            self.db.all("SELECT fingerprint, id, retired FROM gateway_keys", (), |row| {
+                row.unpack().map(|(fingerprint, id, retired)| KnownKey { fingerprint, id, retired })
+            })?;
+        match known.iter().any(|key| key.is_among(seeds)) {
+            true => Ok(known),
+            false => Err(Error::ForeignDatabase { database: self.place() }),
+        }
+    }
+}
+
+impl KnownKey {
+    fn is_among(&self, seeds: &Seeds) -> bool {
+        seeds.all().iter().any(|seed| seed.fingerprint() == self.fingerprint)
+    }
+}
+
+fn add_key(db: &Db, seed: &Seed) -> SqlResult<()> {
+    let sql = "INSERT INTO gateway_keys (fingerprint, id) VALUES (?, ?) ON CONFLICT DO NOTHING";
+    db.run(sql, (seed.fingerprint(), seed.id))
+}
+
+fn version(db: &Db) -> SqlResult<u32> {
+    // Unlike a lookup by name, this sees a schema that was created while we waited for our turn.
+    let sql = "SELECT EXISTS (SELECT 1 FROM pg_tables
+               WHERE tablename = 'fyber_schema' AND schemaname = ANY(current_schemas(false)))";
+    if db.value(sql, ())? { db.value("SELECT version FROM fyber_schema", ()) } else { Ok(0) }
+}
+
+/// Applies the missing steps, in a transaction for [`Access::Setup`].
+pub(super) fn migrate(db: &Db, steps: &[&str]) -> SqlResult<()> {
+    let found = version(db)?;
+    if found > 0 {
+        // Every transaction begins by reading this.
+        db.script("LOCK TABLE fyber_schema")?;
+    }
+    let mut missing = steps.iter().zip(1_u32..).skip(found as usize);
+    missing.try_for_each(|(step, to)| {
+        db.script(&format!("{step}; UPDATE fyber_schema SET version = {to}"))
+    })
+}

@@ -1,0 +1,231 @@
+//! The little that the store needs of a database.
+//!
+//! Statements are written once, in the SQL that SQLite and PostgreSQL share, with parameters `?` or
+//! `?1`. All that differs between the two is a method of [`Driver`].
+
+mod cell;
+
+use std::ops::Deref;
+
+pub(super) use self::cell::{Cell, FromCell, Params, Row, ToCell};
+use crate::Error;
+use crate::core::job::DeviceRow;
+
+pub(super) type SqlResult<T> = Result<T, SqlError>;
+pub(super) type Visitor<'a> = &'a mut dyn FnMut(&dyn Row) -> SqlResult<()>;
+/// Makes the query under way fail, from another thread.
+#[cfg(feature = "http")]
+pub(crate) type Interrupt = Box<dyn Fn() + Send>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct SqlError {
+    pub(super) fault: Fault,
+    pub(super) cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+pub(super) enum Fault {
+    /// One row is damaged or does not fit. Others may be sound.
+    Row,
+    /// The disk is full, say.
+    Store,
+    /// The database server does not answer in time.
+    Away,
+    /// It went away during a commit.
+    InDoubt,
+}
+
+impl Fault {
+    pub(super) fn because(self, cause: impl ToString) -> SqlError {
+        SqlError { fault: self, cause: cause.to_string() }
+    }
+}
+
+#[doc(hidden)]
+impl From<SqlError> for Error {
+    fn from(SqlError { fault, cause }: SqlError) -> Self {
+        match fault {
+            Fault::Row | Fault::Store => Self::Store { cause },
+            Fault::Away => Self::DatabaseAway { cause },
+            Fault::InDoubt => Self::InDoubt { cause },
+        }
+    }
+}
+
+/// What a transaction is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Sees one snapshot.
+    Read,
+    /// Must lock what it relies on.
+    Write,
+    /// Creates, migrates or fills the schema, alone and for as long as that takes.
+    Setup,
+}
+
+/// What writers take turns at. Each lock lasts until the transaction ends.
+///
+/// No transaction can wait for one that waits for it, because all take `Operator` first, then
+/// their devices in order, and any other lock last.
+#[derive(Clone, Copy)]
+pub(super) enum Lock {
+    /// Revisions and the ids of devices and commands, which therefore commit in order.
+    Operator = 1,
+    /// The ids of readings and sensors, likewise: whoever sees one reading sees all before it.
+    Readings = 2,
+    Retention = 3,
+}
+
+/// Where rows go in bulk.
+pub(super) struct Insert<'a> {
+    pub(super) table: &'a str,
+    pub(super) columns: &'a [&'a str],
+    /// Empty, or an `ON CONFLICT` clause.
+    pub(super) conflict: &'a str,
+}
+
+/// One connection. Outside a transaction it may only read.
+pub(super) trait Driver: Send {
+    fn begin(&self, access: Access) -> SqlResult<()>;
+    /// Returns once the transaction is durable.
+    fn commit(&self) -> SqlResult<()>;
+    fn roll_back(&self);
+
+    /// Statements without parameters.
+    fn script(&self, sql: &str) -> SqlResult<()>;
+    fn query(&self, sql: &str, params: &[Cell<'_>], visit: Visitor<'_>) -> SqlResult<()>;
+    /// A query in a transaction, whose rows need not all fit in memory.
+    fn scan(&self, sql: &str, params: &[Cell<'_>], visit: Visitor<'_>) -> SqlResult<()>;
+    /// Returns how many rows changed.
+    fn execute(&self, sql: &str, params: &[Cell<'_>]) -> SqlResult<u64>;
+    /// Need not wait for the outcome, so a later call in the transaction may report its failure.
+    fn post(&self, sql: &str, params: &[Cell<'_>]) -> SqlResult<()>;
+    /// Like `post`, for many rows whose cells follow one another.
+    fn insert_all(&self, into: &Insert<'_>, cells: &[Cell<'_>]) -> SqlResult<()>;
+
+    fn lock(&self, lock: Lock) -> SqlResult<()>;
+    /// Locks `devices`, which are in order, and shows these columns of each one's `activity`.
+    fn lock_activity(
+        &self,
+        columns: &str,
+        devices: &[DeviceRow],
+        visit: Visitor<'_>,
+    ) -> SqlResult<()>;
+
+    /// What follows the table `readings` in a query, for it to use this index or none.
+    fn index_hint(&self, index: Option<&str>) -> String;
+    /// The bytes in the database.
+    fn size(&self) -> SqlResult<u64>;
+    /// The bytes that count towards `max_size`, with this many readings.
+    fn used(&self, readings: u64) -> SqlResult<u64>;
+    /// Gives a little unused space back to the system. Returns whether it did.
+    fn release_space(&self) -> SqlResult<bool>;
+
+    /// Changes when the connection is renewed, perhaps to a replica that lacks the last commits.
+    fn incarnation(&self) -> u64;
+    /// Tries to become the one connection that publishes. Having done so, it is not renewed: if
+    /// it is lost, everything fails until it resigns.
+    #[cfg(feature = "mqtt")]
+    fn lead(&self) -> SqlResult<bool>;
+    #[cfg(feature = "mqtt")]
+    fn resign(&self);
+
+    fn fail_writes(&self, fail: bool) -> SqlResult<()>;
+    #[cfg(feature = "http")]
+    fn interrupt(&self) -> Interrupt;
+    /// The connection itself, if this is SQLite.
+    fn as_sqlite(&self) -> Option<&rusqlite::Connection>;
+}
+
+/// A driver, with Rust's types for parameters and rows.
+pub(super) struct Db(Box<dyn Driver>);
+
+impl Deref for Db {
+    type Target = dyn Driver;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl Db {
+    pub(super) fn new(driver: impl Driver + 'static) -> Self {
+        Self(Box::new(driver))
+    }
+
+    /// Runs `work` wholly or not at all.
+    pub(super) fn transaction<T, E: From<SqlError>>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let undo = Undo(self);
+        self.begin(access)?;
+        let result = work(self)?;
+        self.commit()?;
+        std::mem::forget(undo);
+        Ok(result)
+    }
+
+    /// See [`Driver::post`].
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> SqlResult<()> {
+        self.post(sql, params.cells().as_ref())
+    }
+
+    /// Returns how many rows changed.
+    pub(super) fn change(&self, sql: &str, params: impl Params) -> SqlResult<u64> {
+        self.execute(sql, params.cells().as_ref())
+    }
+
+    /// See [`Driver::scan`].
+    pub(super) fn each(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut visit: impl FnMut(&dyn Row) -> SqlResult<()>,
+    ) -> SqlResult<()> {
+        self.scan(sql, params.cells().as_ref(), &mut visit)
+    }
+
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut read: impl FnMut(&dyn Row) -> SqlResult<T>,
+    ) -> SqlResult<Vec<T>> {
+        let mut all = Vec::new();
+        self.query(sql, params.cells().as_ref(), &mut |row| read(row).map(|one| all.push(one)))?;
+        Ok(all)
+    }
+
+    /// For a query that finds one row at most.
+    pub(super) fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut read: impl FnMut(&dyn Row) -> SqlResult<T>,
+    ) -> SqlResult<Option<T>> {
+        let mut found = None;
+        self.query(sql, params.cells().as_ref(), &mut |row| read(row).map(|it| found = Some(it)))?;
+        Ok(found)
+    }
+
+    /// The first column of a row that must exist.
+    pub(super) fn value<T: FromCell>(&self, sql: &str, params: impl Params) -> SqlResult<T> {
+        self.first(sql, params, |row| row.get(0))?.ok_or_else(missing_row)
+    }
+}
+
+pub(super) fn missing_row() -> SqlError {
+    Fault::Row.because("a row is missing")
+}
+
+/// Rolls back when dropped, also in a panic.
+struct Undo<'a>(&'a Db);
+
+impl Drop for Undo<'_> {
+    fn drop(&mut self) {
+        self.0.roll_back();
+    }
+}

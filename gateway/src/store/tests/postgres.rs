@@ -1,0 +1,386 @@
+//! What only a database that several gateways share can get wrong.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, scope};
+use std::time::{Duration, Instant};
+
+use fyber_proto::CommandId;
+
+use super::*;
+use crate::store::sql::{Access, Cell, Db};
+use crate::store::{activity, copy, shared};
+use crate::{Error, Retention};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn empty() -> Store {
+    Store::shared(&test_database().expect("FYBER_TEST_DATABASE is not set"), Path::new(""))
+}
+
+/// Another gateway's handle on the same store.
+fn beside(store: &Store) -> Store {
+    let mut other = Store::shared(store.database().unwrap(), Path::new(""));
+    other.start_watching().unwrap();
+    other
+}
+
+fn pair() -> [Store; 2] {
+    let store = store();
+    [beside(&store), store]
+}
+
+fn ids(store: &Store) -> Vec<u64> {
+    fetch(store, ReadingQuery::default()).iter().map(|reading| reading.id).collect()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn batches_that_reach_two_gateways_at_once_are_stored_once() {
+    let (start, [first, second]) = (Barrier::new(2), pair());
+    let reader = beside(&first);
+    let send = |mut store: Store, order: [DeviceRow; 2]| {
+        for number in 0..100 {
+            let one = |device| {
+                let name = format!("sensor {number}");
+                batch(
+                    device,
+                    number / 10,
+                    0,
+                    number % 10,
+                    vec![reading(&name, Value::Integer(1), None)],
+                )
+            };
+            start.wait();
+            let answers = ask_all(&mut store, NOW, order.map(one));
+            // Not a panic, which would leave the other at the barrier.
+            if !answers
+                .iter()
+                .all(|it| matches!(it, Answer::Stored { next } if *next == number % 10 + 1))
+            {
+                store.suspension =
+                    store.outage().map(str::to_owned).or(Some("wrong answer".into()));
+            }
+        }
+        store.suspension
+    };
+    let faults = scope(|scope| {
+        [scope.spawn(|| send(first, [A, B])), scope.spawn(|| send(second, [B, A]))]
+            .map(|thread| thread.join().unwrap())
+    });
+    assert_eq!(faults, [None, None]);
+    assert_eq!(ids(&reader), Vec::from_iter(1..=200));
+    assert_eq!(reader.device("a", at(NOW)).unwrap().info.readings, 100);
+}
+
+/// Runs `late`, whose commit is held up while it has written to `table` for `a`. Meanwhile it
+/// starts `prompt`, and runs `look` once that has finished or has to wait.
+fn with_late_commit(
+    (table, column): (&str, &str),
+    [mut first, mut second]: [Store; 2],
+    late: impl FnOnce(&mut Store) + Send,
+    prompt: impl FnOnce(&mut Store) + Send,
+    look: impl FnOnce(),
+) {
+    let gate = beside(&first).db;
+    let key = "'readings'::regclass::oid::bigint";
+    gate.script(&format!(
+        "CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN PERFORM pg_advisory_xact_lock({}); RETURN NULL; END';
+         CREATE CONSTRAINT TRIGGER hold AFTER INSERT OR UPDATE ON {table} INITIALLY DEFERRED
+             FOR EACH ROW WHEN (NEW.{column} = 1) EXECUTE FUNCTION hold();
+         SELECT pg_advisory_lock({key})",
+        key.replace('\'', "''")
+    ))
+    .unwrap();
+    let pid = |store: &Store| store.db.value::<i64>("SELECT pg_backend_pid()::bigint", ()).unwrap();
+    let pids = [pid(&first), pid(&second)];
+    let wait_for = |pid: i64, has_finished: &dyn Fn() -> bool| {
+        let sql = "SELECT cardinality(pg_blocking_pids(CAST(? AS BIGINT)::integer)) > 0";
+        while !gate.value::<bool>(sql, [pid]).unwrap() && !has_finished() {
+            thread::sleep(Duration::from_millis(5));
+        }
+    };
+    scope(|scope| {
+        let late = scope.spawn(move || late(&mut first));
+        wait_for(pids[0], &|| late.is_finished());
+        let prompt = scope.spawn(move || prompt(&mut second));
+        wait_for(pids[1], &|| prompt.is_finished());
+        assert!(!late.is_finished());
+        look();
+        gate.script("SELECT pg_advisory_unlock_all()").unwrap();
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_cursor_skips_no_reading_that_commits_late() {
+    let mut stores = pair();
+    let one =
+        |device, number| batch(device, 1, 0, number, vec![reading("n", Value::Integer(1), None)]);
+    ask(&mut stores[0], NOW, one(B, 0));
+    let (reader, mut query, mut seen) = (beside(&stores[0]), ReadingQuery::default(), Vec::new());
+    let mut follow = || {
+        let page = reader.readings(&query).unwrap();
+        seen.extend(page.readings.into_iter().map(|reading| reading.device));
+        query.after = page.cursor;
+    };
+    with_late_commit(
+        ("readings", "device"),
+        stores,
+        |store| assert_eq!(stored(ask(store, NOW, one(A, 0))), 1),
+        |store| assert_eq!(stored(ask(store, NOW, one(B, 1))), 2),
+        &mut follow,
+    );
+    follow();
+    assert_eq!(seen, ["b", "a", "b"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_misses_no_revocation_that_commits_late() {
+    let stores = pair();
+    let (mut server, mut seen) = (beside(&stores[0]), Vec::new());
+    let mut watch = || seen.extend(server.changes().unwrap().into_iter().map(|it| it.0.row));
+    with_late_commit(
+        ("devices", "id"),
+        stores,
+        |store| store.revoke("a", at(NOW)).unwrap(),
+        |store| store.revoke("b", at(NOW)).unwrap(),
+        &mut watch,
+    );
+    watch();
+    assert_eq!(seen, [A, B]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_frozen_gateway_loses_its_locks_and_commits_nothing() {
+    let [frozen, mut other] = pair();
+    let outcome = frozen.write(|db| {
+        activity::lock(db, [A])?;
+        db.change("UPDATE devices SET class = 'frozen' WHERE id = 1", ())?;
+        assert_eq!(stored(ask(&mut other, NOW, numbered(1, 0, 0..1))), 1);
+        Ok(())
+    });
+    outcome.unwrap_err();
+    assert_eq!(frozen.device("a", at(NOW)).unwrap().info.class, "standard");
+}
+
+/// A relay to the database that hangs up on its client when that commits while `cut` is set.
+fn relay(database: &Database, cut: Arc<AtomicBool>) -> Database {
+    let config = database.config();
+    let tokio_postgres::config::Host::Tcp(host) = config.get_hosts()[0].clone() else { panic!() };
+    let (port, listener) = (config.get_ports()[0], TcpListener::bind("127.0.0.1:0").unwrap());
+    let here = listener.local_addr().unwrap().to_string();
+    let url = database.expose().replace(&format!("{host}:{port}"), &here);
+    thread::spawn(move || {
+        for mut client in listener.incoming().map(Result::unwrap) {
+            let mut server = TcpStream::connect((&*host, port)).unwrap();
+            let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            // The server must not see an end before it has answered.
+            thread::spawn(move || {
+                let _ = std::io::copy(&mut from, &mut to);
+                std::io::copy(&mut from, &mut std::io::sink())
+            });
+            let mut buffer = [0; 1 << 16];
+            while let Ok(length @ 1..) = client.read(&mut buffer) {
+                let commits = buffer[..length].windows(7).any(|bytes| bytes == b"COMMIT\0");
+                if commits && cut.swap(false, Ordering::SeqCst) {
+                    client.shutdown(Shutdown::Both).unwrap();
+                }
+                server.write_all(&buffer[..length]).unwrap();
+            }
+            let _ = server.shutdown(Shutdown::Write);
+        }
+    });
+    format!("{url}&sslmode=disable").parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_whose_answer_is_lost_is_not_acknowledged_and_not_repeated() {
+    let (direct, cut) = (store(), Arc::new(AtomicBool::new(true)));
+    let mut store = Store::shared(&relay(direct.database().unwrap(), cut.clone()), Path::new(""));
+    store.start_watching().unwrap();
+    assert!(matches!(ask(&mut store, NOW, numbered(1, 0, 0..3)), Answer::Failed));
+    let start = Instant::now();
+    while direct.reading_count().unwrap() < 3 {
+        assert!(start.elapsed() < Duration::from_secs(60));
+    }
+    assert!(store.outage().is_some());
+    store.changes().unwrap();
+    assert_eq!(store.outage(), None);
+    assert_eq!(stored(ask(&mut store, NOW, numbered(1, 0, 0..4))), 4);
+    assert_eq!(ids(&direct), [1, 2, 3, 4]);
+
+    cut.store(true, Ordering::SeqCst);
+    let queued = store.queue_command("a", CommandId([1; 8]), b"x", HOUR, None, at(NOW));
+    assert!(matches!(queued, Err(Error::InDoubt { .. })));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn commits_are_durable_whatever_the_default() {
+    let url = empty().database().unwrap().expose().to_owned();
+    for (default, ours) in [("off", "on"), ("remote_apply", "remote_apply")] {
+        let database = format!("{url}&options=-csynchronous_commit%3D{default}").parse().unwrap();
+        let db = Store::shared(&database, Path::new("")).db;
+        assert_eq!(db.value("SHOW synchronous_commit", ()), Ok(ours.to_owned()));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn two_gateways_do_not_age_readings_twice_as_fast() {
+    let retention = Retention { max_age: Some(10 * HOUR), max_size: None };
+    let mut stores = pair();
+    ask(&mut stores[0], NOW, numbered(1, 0, 0..1));
+    let hours = (1..20).find(|_| {
+        stores.iter_mut().for_each(|store| store.age(HOUR).unwrap());
+        upkeep::prune(&mut stores[1], retention);
+        stores[1].reading_count().unwrap() == 0
+    });
+    assert_eq!(hours, Some(11));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn of_many_that_create_the_store_at_once_one_does() {
+    let database = empty().database().unwrap().clone();
+    let install = || Store::shared(&database, Path::new("")).install(&seeds(), None, || Ok(()));
+    let threads = scope(|scope| [(); 4].map(|()| scope.spawn(install)).map(|it| it.join()));
+    let made = threads.into_iter().map(|outcome| outcome.unwrap().unwrap());
+    assert_eq!(made.filter(|&made| made).count(), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn migrations_apply_all_or_none_and_stop_older_programs() {
+    let [mut old, new] = pair();
+    let migrate =
+        |steps: &[&str]| new.db.transaction(Access::Setup, |db| shared::migrate(db, steps));
+    migrate(&["applied", "CREATE TABLE two ()", "nonsense"]).unwrap_err();
+    assert!(old.is_installed().unwrap());
+    (0..2).for_each(|_| migrate(&["applied", "CREATE TABLE two ()"]).unwrap());
+
+    assert!(matches!(old.is_installed(), Err(Error::NewerFormat { found: 2, .. })));
+    assert!(matches!(ask(&mut old, NOW, numbered(1, 0, 0..1)), Answer::Failed));
+    assert!(old.outage().unwrap().contains("upgrade fyber"));
+    assert_eq!(old.db.value("SELECT count(*) FROM readings", ()), Ok(0_u64));
+}
+
+/// A store with a row in every table, and a value of every type.
+fn filled(store: Store) -> Store {
+    let mut store = with_devices(store);
+    store.enrol(&[enrolment("b", 3)], true, at(NOW)).unwrap();
+    ask(&mut store, NOW, full(resume(0, None), 1, 0, Some(7)));
+    let values = readings::awkward_values().into_iter();
+    let all = values.map(|value| reading("x", value, Some(NOW))).collect();
+    ask_all(&mut store, NOW, [numbered(1, 0, 0..2), batch(A, u64::MAX, 0, 0, all)]);
+    for id in 1..=2 {
+        let key = format!("key\0{id}");
+        store.queue_command("a", CommandId([id; 8]), &[id], HOUR, Some(&key), at(NOW)).unwrap();
+    }
+    ask(&mut store, NOW, Query::Poll { device: A, address: ADDRESS, result: None, fetch: true });
+    store.age(HOUR).unwrap();
+    store.hold_cursor("mqtt", 2, HOUR).unwrap();
+    store.update_newest().unwrap();
+    store
+}
+
+/// Every row of every table. Debug tells -0.0 from 0.0.
+fn contents(db: &Db) -> Vec<(String, Vec<String>)> {
+    let tables = copy::tables(&Store::in_memory().unwrap().db).unwrap();
+    let rows = |table: copy::Table| {
+        let cells = |row: &dyn crate::store::sql::Row| {
+            let cells: Vec<Cell<'_>> = (0..).map_while(|at| row.cell(at)).collect();
+            Ok(format!("{cells:?}"))
+        };
+        let mut rows = db.all(&format!("SELECT * FROM {}", table.name), (), cells).unwrap();
+        rows.sort();
+        (table.name, rows)
+    };
+    tables.into_iter().map(rows).collect()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_move_and_a_backup_carry_every_row() {
+    let mut local = filled(Store::in_memory().unwrap());
+    ask(&mut local, NOW, numbered(2, 0, 0..9000));
+    assert!(contents(&local.db).iter().all(|(_, rows)| !rows.is_empty()));
+    let shared = empty();
+    assert!(shared.install(&seeds(), Some(&local), || Ok(())).unwrap());
+    assert!(contents(&shared.db) == contents(&local.db));
+
+    let backups = [&local, &shared].map(|store| store.back_up_in_memory(at(NOW)).unwrap());
+    assert!(contents(&backups[0].db) == contents(&backups[1].db));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_move_that_fails_leaves_nothing() {
+    let (local, shared) = (filled(Store::in_memory().unwrap()), empty());
+    local.db.script("UPDATE readings SET float_value = 'damaged' WHERE id = 9").unwrap();
+    shared.install(&seeds(), Some(&local), || panic!()).unwrap_err();
+    assert!(!shared.is_installed().unwrap());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn both_databases_do_the_same() {
+    let shared = filled(blank());
+    assert_eq!(contents(&shared.db), contents(&filled(Store::in_memory().unwrap()).db));
+}
+
+/// The file is `pg_dump --inserts` of [`filled`] at version 1, and must never change.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_store_of_version_1_opens_whole() {
+    let mut store = empty();
+    let dump = include_str!("postgres-v1.sql");
+    store.db.transaction(Access::Setup, |db| db.script(dump)).unwrap();
+    assert!(store.is_installed().unwrap());
+    assert!(store.agree_on(seeds()).unwrap().is_same(&seeds()));
+
+    let mut twin = filled(Store::in_memory().unwrap());
+    let [found, expected] = [&mut store, &mut twin].map(|store| {
+        let ticket = device(ask(store, NOW, Query::FindTicket(TicketId([7; 8])))).ticket.unwrap();
+        let positions = ask_all(store, NOW, [numbered(1, 0, 0..3), numbered(u64::MAX, 0, 0..1)]);
+        let devices = ["a", "b"].map(|name| store.device(name, at(NOW)).unwrap());
+        let (readings, newest) = (fetch(store, ReadingQuery::default()), store.newest("a"));
+        let commands = store.unpublished_commands(at(NOW), 9);
+        let rest = (store.cursor("mqtt"), store.was_replaced(DeviceId([2; 16])));
+        format!(
+            "{:?}",
+            (ticket.secret.expose(), positions, devices, readings, newest, commands, rest)
+        )
+    });
+    assert_eq!(found, expected);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn one_handle_leads_and_one_that_has_lost_the_lead_can_do_nothing() {
+    let [mut first, mut second] = pair();
+    assert!(first.lead().unwrap() && !second.lead().unwrap());
+    let pid: i64 = first.db.value("SELECT pg_backend_pid()::bigint", ()).unwrap();
+    second.db.script(&format!("SELECT pg_terminate_backend({pid}, 60000)")).unwrap();
+    assert!(second.lead().unwrap());
+    for _ in 0..2 {
+        first.queue_command("a", CommandId([1; 8]), b"x", HOUR, None, at(NOW)).unwrap_err();
+    }
+    first.resign();
+    assert!(!first.lead().unwrap());
+    assert_eq!(first.commands(None, at(NOW)).unwrap(), []);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_store_can_be_used_and_dropped_within_a_runtime() {
+    let count = crate::server::runtime().unwrap().block_on(async { store().reading_count() });
+    assert_eq!(count.unwrap(), 0);
+}

@@ -1,0 +1,60 @@
+//! The files behind a TLS connection to a broker or a database.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::WantsClientCert;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use zeroize::Zeroizing;
+
+use crate::{Error, Result, files};
+
+const MAX_PEM_FILE: u64 = 4 << 20;
+
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, as the manual says")]
+    rustls::crypto::ring::default_provider().into()
+}
+
+pub(crate) fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>> {
+    let builder = ClientConfig::builder_with_provider(provider());
+    let builder = builder.with_safe_default_protocol_versions();
+    builder.map_err(|cause| Error::refused(format!("cannot set up TLS: {cause}")))
+}
+
+/// Those in `file`, or else the system's. `setting` is how a user names the file.
+pub(crate) fn authorities(file: Option<&Path>, setting: &str) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match file {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    if roots.is_empty() {
+        return Err(Error::refused(format!("no certificate authority is known; set {setting}")));
+    }
+    Ok(roots)
+}
+
+/// `identity` is the files of a client certificate and of its key.
+pub(crate) fn with_identity(
+    builder: ConfigBuilder<ClientConfig, WantsClientCert>,
+    identity: Option<(&Path, &Path)>,
+) -> Result<ClientConfig> {
+    let Some((certificate, path)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let text = Zeroizing::new(files::read_text(path, MAX_PEM_FILE)?);
+    let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
+        .map_err(|_| Error::bad_file(path, None, "expected an unencrypted private key in PEM"))?;
+    builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|cause| {
+        Error::bad_file(path, None, format!("cannot be used with the certificate: {cause}"))
+    })
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let text = files::read_text(path, MAX_PEM_FILE)?;
+    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let found = found.ok().filter(|certificates| !certificates.is_empty());
+    found.ok_or_else(|| Error::bad_file(path, None, "expected certificates in PEM"))
+}
