@@ -6,6 +6,7 @@ mod http;
 mod mqtt;
 mod node;
 mod operations;
+mod postgres;
 mod readings;
 mod site;
 mod tools;

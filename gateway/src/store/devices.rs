@@ -109,7 +109,7 @@ fn each(db: &Db, sql: &str, params: impl Params, mut visit: impl FnMut(Device)) 
     let (mut device, mut unreadable) = (None::<Device>, None);
     db.each(sql, params, |row| {
         let id = row.get(0)?;
-        device.take_if(|device| device.row != id).map(&mut visit);
+        device.take_if(|device| device.row != id).into_iter().for_each(&mut visit);
         if unreadable != Some(id)
             && let Err(error) = add(&mut device, row)
         {
@@ -119,7 +119,7 @@ fn each(db: &Db, sql: &str, params: impl Params, mut visit: impl FnMut(Device)) 
         }
         Ok(())
     })?;
-    device.map(visit);
+    device.into_iter().for_each(visit);
     Ok(())
 }
 

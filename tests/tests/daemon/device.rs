@@ -36,8 +36,13 @@ pub(crate) struct Device {
     pub(crate) commands: Vec<String>,
     /// Flips a bit in the next datagram sent.
     pub(crate) tamper: bool,
+    /// What it sends to the gateway with this index is held up on the way.
+    pub(crate) unreachable: Option<u8>,
+    held_up: Vec<(Vec<u8>, SocketAddr)>,
+    /// Whom it last heard from.
+    pub(crate) last_gateway: Option<SocketAddr>,
     socket: UdpSocket,
-    gateway: SocketAddr,
+    gateways: Vec<SocketAddr>,
     started: Instant,
     counted: i64,
 }
@@ -61,6 +66,25 @@ impl Device {
         settings: Settings,
         flash: Flash,
     ) -> Self {
+        Self::start(credential, &[gateway], settings, flash)
+    }
+
+    /// A node that knows several gateways.
+    pub(crate) fn roaming(
+        credential: &Credential,
+        gateways: &[SocketAddr],
+        settings: Settings,
+    ) -> Self {
+        Self::start(credential, gateways, settings, Flash::default())
+    }
+
+    fn start(
+        credential: &Credential,
+        gateways: &[SocketAddr],
+        mut settings: Settings,
+        flash: Flash,
+    ) -> Self {
+        settings.gateways = gateways.len() as u8;
         let credential = fyber_node::Credential::parse(credential.as_bytes().to_vec()).unwrap();
         let entropy: fn(&mut [u8]) = |bytes| getrandom::fill(bytes).unwrap();
         Self {
@@ -70,8 +94,11 @@ impl Device {
             events: Vec::new(),
             commands: Vec::new(),
             tamper: false,
-            socket: connect(gateway),
-            gateway,
+            unreachable: None,
+            held_up: Vec::new(),
+            last_gateway: None,
+            socket: open(gateways),
+            gateways: gateways.to_vec(),
             started: Instant::now(),
             counted: 0,
         }
@@ -83,7 +110,7 @@ impl Device {
 
     /// Closes the socket and opens another, as a NAT might.
     pub(crate) fn rebind(&mut self) {
-        self.socket = connect(self.gateway);
+        self.socket = open(&self.gateways);
     }
 
     pub(crate) fn submit(&mut self, reading: &Reading<'_>) {
@@ -101,8 +128,10 @@ impl Device {
     pub(crate) fn step(&mut self) {
         let mut buffer = [0; MAX_DATAGRAM];
         self.transmit();
-        while let Ok(length) = self.socket.recv(&mut buffer) {
-            let _ = self.node.handle_datagram(self.now(), 0, &mut buffer[..length]);
+        while let Ok((length, from)) = self.socket.recv_from(&mut buffer) {
+            let Some(gateway) = self.gateways.iter().position(|&it| it == from) else { continue };
+            self.last_gateway = Some(from);
+            let _ = self.node.handle_datagram(self.now(), gateway as u8, &mut buffer[..length]);
             if let Some(command) = self.node.take_command(self.now()) {
                 self.commands.push(String::from_utf8_lossy(command).into_owned());
                 self.node.finish_command(Ok(b"ok"));
@@ -116,8 +145,20 @@ impl Device {
         let mut buffer = [0; MAX_DATAGRAM];
         while let Some(transmit) = self.node.poll_transmit(self.now(), &mut buffer) {
             buffer[transmit.length - 1] ^= u8::from(std::mem::take(&mut self.tamper));
-            // This fails while the gateway is down, which is one more loss.
-            let _ = self.socket.send(&buffer[..transmit.length]);
+            let (datagram, to) =
+                (&buffer[..transmit.length], self.gateways[usize::from(transmit.gateway)]);
+            if self.unreachable == Some(transmit.gateway) {
+                self.held_up.push((datagram.to_vec(), to));
+                continue;
+            }
+            // A failure is one more loss.
+            let _ = self.socket.send_to(datagram, to);
+        }
+    }
+
+    pub(crate) fn deliver_late(&mut self) {
+        for (datagram, to) in self.held_up.drain(..) {
+            self.socket.send_to(&datagram, to).unwrap();
         }
     }
 
@@ -148,13 +189,11 @@ pub(crate) fn settle_all(devices: &mut [Device]) {
     });
 }
 
-/// A connected socket hears only answers that come from the address that it sent to.
-fn connect(gateway: SocketAddr) -> UdpSocket {
-    let socket = match gateway {
+fn open(gateways: &[SocketAddr]) -> UdpSocket {
+    let socket = match gateways[0] {
         SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap(),
         SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::LOCALHOST, 0)).unwrap(),
     };
-    socket.connect(gateway).unwrap();
     socket.set_nonblocking(true).unwrap();
     socket
 }

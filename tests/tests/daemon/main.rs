@@ -3,6 +3,8 @@
 mod delivery;
 mod device;
 mod operations;
+mod outage;
 mod process;
 mod refusals;
+mod several;
 mod site;

@@ -168,6 +168,11 @@ impl Site {
         self.gateway.status().unwrap().server.unwrap()
     }
 
+    /// Also while the store cannot be read.
+    pub(crate) fn status_of_server(&self) -> ServerStatus {
+        self.server.as_ref().unwrap().handle().status()
+    }
+
     pub(crate) fn enrol(&mut self, name: &str, class: &str) -> Credential {
         self.gateway.enrol(&[NewDevice::new(name).class(class)]).unwrap().remove(0)
     }

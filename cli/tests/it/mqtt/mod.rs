@@ -8,6 +8,7 @@ mod broker;
 mod commands;
 mod home_assistant;
 mod readings;
+mod several;
 
 use std::fs;
 

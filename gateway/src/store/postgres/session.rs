@@ -310,6 +310,8 @@ impl Drop for Engine {
     fn drop(&mut self) {
         let _ = self.connection.take().map(|connection| self.wait(FAREWELL, connection));
         // Not waiting for a name server, say.
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
