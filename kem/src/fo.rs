@@ -78,7 +78,14 @@ impl<P: Params, B: Backend> Scheme<P, B> {
         ciphertext: &mut [u8],
     ) -> Result<SharedSecret, Error> {
         let t = &mut Aligned(P::Vector::ZERO).0;
-        let matrix = Matrix::Streamed(self.decode_public_key(public_key, t)?);
+        let rho = self.decode_public_key(public_key, t)?;
+        if const { P::RANK < B::WAYS } {
+            let rows = &mut Aligned(P::Matrix::ZERO).0;
+            let hash = &self.sample_and_hash(rho, public_key, rows);
+            let key = Recipient { matrix: Matrix::Cached(rows), t, hash };
+            return self.encapsulate_to(key, message, ciphertext);
+        }
+        let matrix = Matrix::Streamed(rho);
         let hash = &hash::public_key::<P, B>(self.backend, public_key);
         self.encapsulate_to(Recipient { matrix, t, hash }, message, ciphertext)
     }

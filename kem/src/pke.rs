@@ -46,6 +46,13 @@ impl<P: Params, B: Backend> Scheme<P, B> {
         }
     }
 
+    /// Samples a matrix of fewer rows than a batch, and computes H(pk) in the room that is left.
+    pub(crate) fn sample_and_hash(self, rho: &[u8], key: &[u8], rows: &mut P::Matrix) -> [u8; 32] {
+        let flat = P::Poly::flatten_mut(P::Vector::flatten_mut(rows.as_mut()));
+        let [matrix, hash] = [Purpose::Matrix, Purpose::PublicKey].map(Label::new::<P>);
+        self.backend.matrix_rows_and_hash((matrix, rho), P::N * P::RANK, flat, (hash, key))
+    }
+
     /// Lends `job` the batch of rows that starts at `first`.
     #[inline(never)]
     fn with_rows(self, matrix: Matrix<P>, first: usize, job: &mut dyn FnMut(&[P::Vector])) {

@@ -59,8 +59,8 @@ pub(crate) use with_scheme;
 
 /// A value of this type proves that the processor can run its kernels.
 ///
-/// No kernel may branch on, index by or divide a coefficient or a hashed byte, except the three
-/// that see public data only: `uniform`, `matrix_rows` and `part_pairs`.
+/// No kernel may branch on, index by or divide a coefficient or a hashed byte, except those that
+/// see public data only: `uniform`, the two for matrix rows, and `part_pairs`.
 pub(crate) trait Backend: Copy {
     #[cfg(any(test, feature = "self-test"))]
     const NAME: &str;
@@ -99,6 +99,21 @@ pub(crate) trait Backend: Copy {
     fn matrix_rows(self, label: Label, rho: &[u8], _width: usize, rows: &mut [i16]) {
         const { assert!(Self::WAYS == 1) };
         sample::matrix_row(self, label, rho, rows);
+    }
+
+    /// `matrix_rows` of fewer than `WAYS` rows. It also returns TurboSHAKE256(label || data) of
+    /// public data, which a state that would be idle can compute.
+    fn matrix_rows_and_hash(
+        self,
+        (matrix_label, rho): (Label, &[u8]),
+        width: usize,
+        rows: &mut [i16],
+        (label, data): (Label, &[u8]),
+    ) -> [u8; 32] {
+        let mut digest = [0; 32];
+        hash(self, TURBOSHAKE256, label, None, data, &mut digest);
+        self.matrix_rows(matrix_label, rho, width, rows);
+        digest
     }
 
     /// Fills `row` from the start with the digits of the accepted words of `block`, and returns

@@ -58,9 +58,55 @@ pub(super) fn matrix_rows<const W: usize>(
     let mut rows = core::array::from_fn(|_| all.split_off_mut(..width).unwrap_or_default());
     let states = &mut Aligned(States::<W>::ZERO);
     absorb(&mut states.0, TURBOSHAKE128, label, rho);
+    fill_rows(backend, states, &mut rows);
+}
+
+/// [`matrix_rows`] in all states but the last, which hashes public `data` meanwhile.
+#[cfg(avx2)]
+#[inline(always)]
+pub(super) fn matrix_rows_and_hash<const W: usize>(
+    backend: impl Parallel<W>,
+    (label, rho): (Label, &[u8]),
+    width: usize,
+    mut all: &mut [i16],
+    (hash_label, data): (Label, &[u8]),
+) -> [u8; 32] {
+    const RATE: usize = TURBOSHAKE256.rate / 8;
+    let mut rows = core::array::from_fn(|_| all.split_off_mut(..width).unwrap_or_default());
+    debug_assert!(rows[W - 1].is_empty());
+    let states = &mut Aligned(States::<W>::ZERO);
+    absorb(&mut states.0, TURBOSHAKE128, label, rho);
+    states.0.iter_mut().for_each(|word| word[W - 1] = 0);
+
+    let (words, rest) = data.as_chunks();
+    let last = last_word(rest, TURBOSHAKE256.suffix).to_le_bytes();
+    let mut input = [&hash_label.0].into_iter().chain(words).chain([&last]);
+    for blocks_left in (0..(words.len() + 2).div_ceil(RATE)).rev() {
+        for (state, word) in states.0[..RATE].iter_mut().zip(&mut input) {
+            state[W - 1] ^= u64::from_le_bytes(*word);
+        }
+        if blocks_left == 0 {
+            states.0[RATE - 1][W - 1] ^= END_OF_BLOCK;
+        }
+        backend.permute_all(states);
+        if rows.iter().any(|row| !row.is_empty()) {
+            backend.uniform_all(&states.0, &mut rows);
+        }
+    }
+    let hash = core::array::from_fn(|i| states.0[i / 8][W - 1].to_le_bytes()[i % 8]);
+    fill_rows(backend, states, &mut rows);
+    hash
+}
+
+#[inline(always)]
+fn fill_rows<const W: usize>(
+    backend: impl Parallel<W>,
+    states: &mut Aligned<States<W>>,
+    rows: &mut [&mut [i16]; W],
+) {
     while rows.iter().any(|row| !row.is_empty()) {
         backend.permute_all(states);
-        backend.uniform_all(&states.0, &mut rows);
+        backend.uniform_all(&states.0, rows);
     }
 }
 
@@ -86,6 +132,23 @@ mod tests {
                 let expected = blocks[k].into_iter().flat_map(digits).take(room[k]);
                 assert!(expected.eq(buffers[k][..room[k] - left[k]].iter().copied()));
             }
+        }
+    }
+
+    #[test]
+    #[cfg(avx2)]
+    fn the_idle_state_hashes_any_length_and_leaves_the_rows_alone() {
+        use crate::backend::{Avx2, Backend, Portable};
+        let Some(backend) = Avx2::detect() else { return };
+        let (matrix, data) =
+            ((Label([1; 8]), &[2; 24][..]), array::from_fn::<_, 1000, _>(|i| i as u8));
+        for length in 0..data.len() {
+            let job = (Label([3; 8]), &data[..length]);
+            let (mut rows, mut expected) = ([0; 3 * 576], [0; 3 * 576]);
+            let hash = backend.matrix_rows_and_hash(matrix, 576, &mut rows, job);
+            backend.matrix_rows(matrix.0, matrix.1, 576, &mut expected);
+            assert_eq!(rows, expected);
+            assert_eq!(hash, Portable.matrix_rows_and_hash(matrix, 576, &mut [], job));
         }
     }
 

@@ -86,6 +86,19 @@ impl Backend for Avx2 {
         );
     }
 
+    fn matrix_rows_and_hash(
+        self,
+        matrix: (Label, &[u8]),
+        width: usize,
+        rows: &mut [i16],
+        job: (Label, &[u8]),
+    ) -> [u8; 32] {
+        self.enter(
+            #[inline(always)]
+            || parallel::matrix_rows_and_hash(self, matrix, width, rows, job),
+        )
+    }
+
     fn part_pairs(self, merge: &Merge, bytes: &[u8], low: &mut [i16], high: &mut [i16]) -> bool {
         // SAFETY: `self` proves that the processor has AVX2.
         unsafe {
