@@ -1,15 +1,49 @@
 //! ChaCha20-Poly1305 in place, with a counter as the nonce and the tag at the end.
 
-use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit, Nonce};
+use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
 
 use crate::Secret;
+use crate::assembly::prefer_assembly;
 
 pub(crate) const TAG_SIZE: usize = 16;
 
-fn cipher(key: &Secret, counter: u64) -> (ChaCha20Poly1305, Nonce) {
-    let mut nonce = Nonce::default();
-    nonce[4..].copy_from_slice(&counter.to_le_bytes());
-    (ChaCha20Poly1305::new(key.expose().into()), nonce)
+pub(crate) type Tag = [u8; TAG_SIZE];
+
+/// One use of a key.
+#[derive(Clone, Copy)]
+pub(crate) struct Cipher<'a> {
+    pub(crate) key: &'a Secret,
+    pub(crate) nonce: [u8; 12],
+    pub(crate) header: &'a [u8],
+}
+
+impl<'a> Cipher<'a> {
+    pub(crate) fn new(key: &'a Secret, counter: u64, header: &'a [u8]) -> Self {
+        let mut nonce = [0; 12];
+        nonce[4..].copy_from_slice(&counter.to_le_bytes());
+        Self { key, nonce, header }
+    }
+
+    fn encrypt(self, text: &mut [u8]) -> Option<Tag> {
+        prefer_assembly!(encrypt(self, text));
+        self.portable_encrypt(text)
+    }
+
+    fn decrypt(self, text: &mut [u8], tag: &Tag) -> Option<()> {
+        prefer_assembly!(decrypt(self, text, tag));
+        self.portable_decrypt(text, tag)
+    }
+
+    pub(crate) fn portable_encrypt(self, text: &mut [u8]) -> Option<Tag> {
+        let cipher = ChaCha20Poly1305::new(self.key.expose().into());
+        let tag = cipher.encrypt_inout_detached((&self.nonce).into(), self.header, text.into());
+        tag.ok().map(Tag::from)
+    }
+
+    pub(crate) fn portable_decrypt(self, text: &mut [u8], tag: &Tag) -> Option<()> {
+        let (cipher, nonce) = (ChaCha20Poly1305::new(self.key.expose().into()), &self.nonce);
+        cipher.decrypt_inout_detached(nonce.into(), self.header, text.into(), tag.into()).ok()
+    }
 }
 
 /// Encrypts all of `buffer` but the room for the tag, which it fills.
@@ -17,12 +51,11 @@ pub(crate) fn seal(key: &Secret, counter: u64, header: &[u8], buffer: &mut [u8])
     let (text, tag) = buffer.split_last_chunk_mut::<TAG_SIZE>()?;
     #[cfg(feature = "audit")]
     crate::audit::observe(key, counter);
-    let (cipher, nonce) = cipher(key, counter);
-    *tag = cipher.encrypt_inout_detached(&nonce, header, text.into()).ok()?.into();
+    *tag = Cipher::new(key, counter, header).encrypt(text)?;
     Some(())
 }
 
-/// Returns the plaintext, or leaves `buffer` as it was.
+/// Returns the plaintext. A forgery may be erased from `buffer`.
 pub(crate) fn open<'a>(
     key: &Secret,
     counter: u64,
@@ -30,7 +63,6 @@ pub(crate) fn open<'a>(
     buffer: &'a mut [u8],
 ) -> Option<&'a [u8]> {
     let (text, tag) = buffer.split_last_chunk_mut::<TAG_SIZE>()?;
-    let (cipher, nonce) = cipher(key, counter);
-    cipher.decrypt_inout_detached(&nonce, header, (&mut *text).into(), (&*tag).into()).ok()?;
+    Cipher::new(key, counter, header).decrypt(text, tag)?;
     Some(text)
 }

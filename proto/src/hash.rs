@@ -38,18 +38,22 @@ pub(crate) enum Label {
 
 /// `TurboSHAKE256(key ‖ label ‖ length ‖ data)`, where `data` is `parts` end to end.
 pub(crate) fn derive(key: &Secret, label: Label, parts: &[&[u8]]) -> Output {
-    let length: usize = parts.iter().map(|part| part.len()).sum();
-    let mut sponge = TurboShake256::default();
-    sponge.update(key.expose());
-    sponge.update(&[label as u8]);
-    sponge.update(&(length as u32).to_le_bytes());
-    parts.iter().for_each(|part| sponge.update(part));
-    Output(sponge.finalize_xof())
+    absorb(key.expose(), label, parts)
 }
 
 /// [`derive`] with the all-zero key.
 pub(crate) fn digest(label: Label, parts: &[&[u8]]) -> Output {
-    derive(&Secret::default(), label, parts)
+    absorb(&[0; 32], label, parts)
+}
+
+fn absorb(key: &[u8; 32], label: Label, parts: &[&[u8]]) -> Output {
+    let length: usize = parts.iter().map(|part| part.len()).sum();
+    let mut sponge = TurboShake256::default();
+    let [a, b, c, d] = (length as u32).to_le_bytes();
+    sponge.update(key);
+    sponge.update(&[label as u8, a, b, c, d]);
+    parts.iter().for_each(|part| sponge.update(part));
+    Output(sponge.finalize_xof())
 }
 
 /// A hash's output, read in order.
@@ -62,6 +66,10 @@ impl Output {
 
     pub(crate) fn secret(&mut self) -> Secret {
         Secret::filled(|bytes| self.fill(bytes))
+    }
+
+    pub(crate) fn replace(&mut self, secret: &mut Secret) {
+        secret.overwrite(|bytes| self.fill(bytes));
     }
 
     pub(crate) fn array<const N: usize>(&mut self) -> [u8; N] {
@@ -121,7 +129,7 @@ impl Generator {
     /// Mixes in `entropy`, which may be empty or poor, and fills `out`.
     pub fn draw(&mut self, entropy: &[u8], out: &mut [u8]) {
         let mut output = derive(&self.0, Label::Draw, &[entropy]);
-        self.0 = output.secret();
+        output.replace(&mut self.0);
         output.fill(out);
     }
 }

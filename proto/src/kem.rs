@@ -1,6 +1,5 @@
 //! Each suite as one KEM over byte strings.
 
-use x25519_dalek::{PublicKey, StaticSecret};
 use zeroize::Zeroizing;
 
 use crate::hash::{Label, derive, digest};
@@ -8,7 +7,7 @@ use crate::hash::{Label, derive, digest};
 use crate::lattice::Expanded;
 use crate::lattice::{LatticeKem, with_lattice};
 use crate::suite::X25519_SIZE;
-use crate::{Secret, Suite, SuiteSet};
+use crate::{Secret, Suite, SuiteSet, x25519};
 
 /// Why a KEM operation was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -78,7 +77,7 @@ impl PrivateKey {
         with_lattice!(suite, L => L::public_key(&coins.lattice, lattice_key))?;
         let mut x25519_public = [0; X25519_SIZE];
         if uses_x25519(suite) {
-            x25519_public = PublicKey::from(&coins.x25519()).to_bytes();
+            x25519_public = x25519::public_key(&coins.x25519);
             x25519_key.copy_from_slice(&x25519_public);
         }
         Ok(Self { suite, seed, x25519_public })
@@ -97,9 +96,8 @@ impl PrivateKey {
         if !uses_x25519(suite) {
             return Ok(secret);
         }
-        let theirs = PublicKey::from(<[u8; X25519_SIZE]>::try_from(x25519_part)?);
-        let shared = coins.x25519().diffie_hellman(&theirs);
-        Ok(combine(suite, &secret, shared.as_bytes(), x25519_part, &self.x25519_public))
+        let shared = x25519::agree(&coins.x25519, x25519_part.try_into()?);
+        Ok(combine(suite, &secret, shared.expose(), x25519_part, &self.x25519_public))
     }
 }
 
@@ -152,10 +150,9 @@ pub fn encapsulate(
     if !uses_x25519(suite) {
         return Ok(secret);
     }
-    let ours = coins.x25519();
-    x25519_part.copy_from_slice(PublicKey::from(&ours).as_bytes());
-    let shared = ours.diffie_hellman(&<[u8; X25519_SIZE]>::try_from(x25519_key)?.into());
-    Ok(combine(suite, &secret, shared.as_bytes(), x25519_part, x25519_key))
+    x25519_part.copy_from_slice(&x25519::public_key(&coins.x25519));
+    let shared = x25519::agree(&coins.x25519, x25519_key.try_into()?);
+    Ok(combine(suite, &secret, shared.expose(), x25519_part, x25519_key))
 }
 
 /// Refuses a public key that [`encapsulate`] would refuse.
@@ -193,9 +190,5 @@ impl Coins {
         let mut lattice = Zeroizing::new([0; 64]);
         output.fill(&mut *lattice);
         Self { lattice, x25519: output.secret() }
-    }
-
-    fn x25519(&self) -> StaticSecret {
-        StaticSecret::from(*self.x25519.expose())
     }
 }

@@ -15,6 +15,7 @@ extern crate alloc;
 extern crate std;
 
 mod aead;
+mod assembly;
 mod command;
 mod credential;
 mod id;
@@ -23,6 +24,7 @@ mod reading;
 mod secret;
 mod suite;
 mod time;
+mod x25519;
 
 #[cfg(feature = "audit")]
 #[doc(hidden)]

@@ -92,7 +92,7 @@ impl Channel {
         Ok((length + OVERHEAD, result))
     }
 
-    /// Decrypts in place. A record that fails changes nothing.
+    /// Decrypts in place. A record that fails leaves the channel as it was.
     pub fn open<'a>(&mut self, record: &'a mut [u8]) -> Result<Opened<'a>, RecordError> {
         let (header, body) =
             record.split_first_chunk_mut::<HEADER_SIZE>().ok_or(RecordError::Forged)?;

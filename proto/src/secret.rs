@@ -25,8 +25,12 @@ impl Secret {
     /// A secret that `fill` writes in place.
     pub fn filled(fill: impl FnOnce(&mut [u8])) -> Self {
         let mut secret = Self::default();
-        fill(&mut secret.0[..]);
+        secret.overwrite(fill);
         secret
+    }
+
+    pub(crate) fn overwrite(&mut self, fill: impl FnOnce(&mut [u8])) {
+        fill(&mut self.0[..]);
     }
 
     /// The bytes.

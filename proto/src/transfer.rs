@@ -79,20 +79,30 @@ impl Blocks {
         Some(Piece { offset, last: end == message.len(), poll: self.is_empty(), round, data })
     }
 
-    fn contains(&self, block: usize) -> bool {
-        self.0[block / 32] & 1 << (block % 32) != 0
-    }
-
     fn set(&mut self, blocks: Range<usize>, on: bool) {
-        for block in blocks.start..blocks.end.min(BLOCKS) {
-            let word = &mut self.0[block / 32];
-            *word = *word & !(1 << (block % 32)) | u32::from(on) << (block % 32);
+        let (mut at, end) = (blocks.start, blocks.end.min(BLOCKS));
+        while at < end {
+            let count = (32 - at % 32).min(end - at);
+            let (word, mask) = (&mut self.0[at / 32], u32::MAX >> (32 - count) << (at % 32));
+            *word = if on { *word | mask } else { *word & !mask };
+            at += count;
         }
     }
 
+    /// The first block from `at` on that is in the set, or that is not.
+    fn find(&self, mut at: usize, present: bool) -> Option<usize> {
+        while let Some(&word) = self.0.get(at / 32) {
+            match if present { word } else { !word } >> (at % 32) {
+                0 => at += 32 - at % 32,
+                rest => return Some(at + rest.trailing_zeros() as usize),
+            }
+        }
+        None
+    }
+
     fn run_from(&self, from: usize) -> Option<Range<usize>> {
-        let start = (from..BLOCKS).find(|&block| self.contains(block))?;
-        Some(start..(start..BLOCKS).find(|&block| !self.contains(block)).unwrap_or(BLOCKS))
+        let start = self.find(from, true)?;
+        Some(start..self.find(start, false).unwrap_or(BLOCKS))
     }
 }
 
@@ -105,7 +115,7 @@ pub struct Reassembly {
 
 impl Default for Reassembly {
     fn default() -> Self {
-        Self { missing: Blocks::covering(0..MAX_MESSAGE), length: None }
+        Self { missing: Blocks([u32::MAX; _]), length: None }
     }
 }
 
@@ -124,7 +134,7 @@ impl Reassembly {
         }
         let place = message.get_mut(bytes.clone()).ok_or(Malformed)?;
         let mut blocks = bytes.start / BLOCK..bytes.end.div_ceil(BLOCK);
-        let is_new = blocks.clone().any(|block| self.missing.contains(block));
+        let is_new = self.missing.find(blocks.start, true).is_some_and(|block| block < blocks.end);
         if is_new {
             place.copy_from_slice(piece.data);
             if piece.last {

@@ -24,8 +24,8 @@ impl Transcript {
 
     fn step(&mut self, label: Label, data: &[&[u8]]) {
         let mut output = derive(&self.chain, label, data);
-        self.chain = output.secret();
-        self.key = output.secret();
+        output.replace(&mut self.chain);
+        output.replace(&mut self.key);
     }
 
     pub(super) fn mix_key(&mut self, hash: &KeyHash) {

@@ -1,0 +1,27 @@
+//! X25519 (RFC 7748). A point of small order gives zeros, which the hybrid hashes like any secret.
+
+use x25519_dalek::{PublicKey, StaticSecret};
+
+use crate::Secret;
+use crate::assembly::prefer_assembly;
+use crate::suite::X25519_SIZE;
+
+pub(crate) type Point = [u8; X25519_SIZE];
+
+pub(crate) fn public_key(scalar: &Secret) -> Point {
+    prefer_assembly!(x25519_public_key(scalar));
+    portable_public_key(scalar)
+}
+
+pub(crate) fn agree(scalar: &Secret, theirs: &Point) -> Secret {
+    prefer_assembly!(x25519_agree(scalar, theirs));
+    portable_agree(scalar, theirs)
+}
+
+pub(crate) fn portable_public_key(scalar: &Secret) -> Point {
+    PublicKey::from(&StaticSecret::from(*scalar.expose())).to_bytes()
+}
+
+pub(crate) fn portable_agree(scalar: &Secret, theirs: &Point) -> Secret {
+    Secret::new(StaticSecret::from(*scalar.expose()).diffie_hellman(&(*theirs).into()).as_bytes())
+}
