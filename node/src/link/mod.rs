@@ -40,6 +40,8 @@ const BUFFER_SIZE: usize = {
 const UNKNOWN_STATUS: Status = Status(Status::COMMAND.0 | Status::KEYS.0);
 /// How long key updates rest after one fails, so that a fault cannot drain the battery.
 const KEY_REST_MILLIS: u64 = 6 * 3600 * 1000;
+/// Failures after which a busy gateway is left for the next: it alone may have lost the database.
+const BUSY_PATIENCE: u8 = 4;
 
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "there is no heap, and one at a time is the saving")]
@@ -374,6 +376,12 @@ impl Link {
         let for_keys = matches!(&self.activity, Activity::Handshake(full) if full.is_maintenance());
         if for_keys || self.in_maintenance() {
             self.rest_keys(cx);
+        }
+        let gateways = self.settings.gateways;
+        if failure == Failure::GatewayBusy && gateways > 1 && self.failures >= BUSY_PATIENCE {
+            self.stay_with_gateway();
+            (self.session, self.need) = (None, Need::Resume);
+            self.gateway = (self.gateway + 1) % gateways;
         }
         self.stop();
         self.intent = None;
