@@ -39,6 +39,13 @@ pub use self::policy::{Class, Limits, Policy};
 use self::readings::{Receipt, SensorPool};
 use self::session::{SessionRef, Sessions};
 
+/// A source with this many unconfirmed exchanges is a flood, or a fleet behind one address. Either
+/// way, it can keep the gateway busy without keeping others out.
+const INSISTENT: usize = 8;
+
+/// Only for keys that the gateway chooses: its hash is quick, and no defence against chosen keys.
+type OwnKeyMap<K, V> = foldhash::HashMap<K, V>;
+
 /// The gateway's two clocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
@@ -252,7 +259,8 @@ impl Core {
             }
             return Err(DropReason::CookieRequired);
         }
-        if !self.out.has_room_for_strangers(limits) {
+        let is_insistent = self.pending.count_from(arrival.path.remote.ip()) >= INSISTENT;
+        if !self.out.has_room_for_strangers(limits, is_insistent) {
             return Err(DropReason::Overloaded);
         }
         Ok(())

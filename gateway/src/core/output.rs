@@ -105,8 +105,11 @@ impl Output {
     }
 
     /// Half of the queue is kept for sessions, so that a flood of first messages cannot fill it.
-    pub(super) fn has_room_for_strangers(&self, limits: &Limits) -> bool {
-        self.counters.jobs < limits.jobs.div_ceil(2) && !self.is_computing_too_much(limits)
+    /// Insistent sources leave half of the remaining room to the others.
+    pub(super) fn has_room_for_strangers(&self, limits: &Limits, is_insistent: bool) -> bool {
+        let share = if is_insistent { 2 } else { 1 };
+        self.counters.jobs < limits.jobs.div_ceil(2 * share)
+            && self.computing < limits.computations.div_ceil(share)
     }
 
     pub(super) fn is_computing_too_much(&self, limits: &Limits) -> bool {

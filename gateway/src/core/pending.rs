@@ -17,7 +17,7 @@ use super::output::Output;
 use super::peer::{Cookies, Peer, Unproven};
 use super::resume::Resume;
 use super::session::SessionRef;
-use super::{DropReason, Now, Path};
+use super::{DropReason, Now, OwnKeyMap, Path};
 
 const IDLE_MILLIS: u64 = 300_000;
 /// How many confirmed exchanges are remembered, so that late packets do not start them again.
@@ -152,9 +152,9 @@ struct Slot {
 
 #[derive(Default)]
 pub(super) struct PendingTable {
-    slots: HashMap<Serial, Box<Slot>>,
+    slots: OwnKeyMap<Serial, Box<Slot>>,
     by_key: HashMap<Key, Serial>,
-    by_connection: HashMap<ConnectionId, Serial>,
+    by_connection: OwnKeyMap<ConnectionId, Serial>,
     by_expiry: BTreeSet<(Instant, Serial)>,
     by_source: HashMap<IpAddr, BTreeSet<Serial>>,
     by_load: BTreeSet<(usize, IpAddr)>,
@@ -166,6 +166,10 @@ pub(super) struct PendingTable {
 impl PendingTable {
     pub(super) fn len(&self) -> usize {
         self.slots.len()
+    }
+
+    pub(super) fn count_from(&self, address: IpAddr) -> usize {
+        self.by_source.get(&source_of(address)).map_or(0, BTreeSet::len)
     }
 
     pub(super) fn insert(&mut self, now: Instant, pending: Pending) -> Serial {
@@ -191,9 +195,10 @@ impl PendingTable {
     }
 
     pub(super) fn keep_alive(&mut self, now: Instant, serial: Serial) {
-        if let Some(slot) = self.slots.get_mut(&serial) {
+        let expires = now.after_millis(IDLE_MILLIS);
+        if let Some(slot) = self.slots.get_mut(&serial).filter(|slot| slot.expires != expires) {
             self.by_expiry.remove(&(slot.expires, serial));
-            slot.expires = now.after_millis(IDLE_MILLIS);
+            slot.expires = expires;
             self.by_expiry.insert((slot.expires, serial));
         }
     }

@@ -1,7 +1,5 @@
 //! Live sessions, at most one for each device, and the records that arrive in them.
 
-use std::collections::HashMap;
-
 use fyber_proto::handshake::Established;
 use fyber_proto::record::{self, Channel, Opened, RecordError};
 use fyber_proto::wire::frame::{Frame, Status};
@@ -17,7 +15,7 @@ use super::peer::{Cookies, Peer, Unproven};
 use super::pending::Serial;
 use super::readings::SensorTable;
 use super::terms::Terms;
-use super::{Core, DropReason, Now, Path, Policy};
+use super::{Core, DropReason, Now, OwnKeyMap, Path, Policy};
 
 /// Finds a session later, if it still exists, and never one that has taken over its id.
 #[derive(Clone, Copy, Debug)]
@@ -128,8 +126,8 @@ pub(super) fn open_record<'a>(
 
 #[derive(Default)]
 pub(super) struct Sessions {
-    by_connection: HashMap<ConnectionId, Box<Session>>,
-    by_device: HashMap<DeviceRow, SessionRef>,
+    by_connection: OwnKeyMap<ConnectionId, Box<Session>>,
+    by_device: OwnKeyMap<DeviceRow, SessionRef>,
 }
 
 impl Sessions {

@@ -1,7 +1,7 @@
 //! The thread that does whatever may block: the store, the folder's files and retention.
 //!
-//! Jobs that arrive during one commit share the next, so a busy gateway flushes the disk no more
-//! often than a quiet one.
+//! Jobs that arrive during one commit share the next, so a quiet gateway answers at once, and a busy
+//! one flushes the disk seldom.
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -22,6 +22,11 @@ const WATCH_PERIOD: Duration = Duration::from_millis(100);
 const COURTESY: Duration = Duration::from_millis(2);
 /// Bounds how long one transaction keeps the first of its jobs waiting.
 const JOBS_PER_COMMIT: usize = 4096;
+/// A busy store commits no more often than this. Each commit rewrites pages that readings share, so
+/// fewer commits cost less processor time and less of the disk's life.
+const BUSY_COMMIT_PERIOD: Duration = Duration::from_millis(25);
+/// The store is busy after a commit of so many jobs.
+const BUSY_JOBS: usize = 32;
 const PRUNE_PERIOD: Duration = Duration::from_secs(1);
 /// The coarsest tick of retention's clock.
 const AGE_PERIOD: Duration = Duration::from_secs(60);
@@ -127,8 +132,12 @@ impl Keeper {
             next = (jobs.len() < JOBS_PER_COMMIT).then(|| self.inbox.try_recv().ok()).flatten();
         }
         if !jobs.is_empty() {
+            let started = Instant::now();
             let _ = outbox.send(Event::Reports(self.gateway.store().execute(&jobs)));
             self.report_outage();
+            if go_on && (BUSY_JOBS..JOBS_PER_COMMIT).contains(&jobs.len()) {
+                std::thread::sleep(BUSY_COMMIT_PERIOD.saturating_sub(started.elapsed()));
+            }
         }
         go_on
     }

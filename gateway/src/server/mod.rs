@@ -7,6 +7,8 @@ mod keeper;
 pub(crate) mod lock;
 mod network;
 mod pool;
+#[cfg(target_os = "linux")]
+mod send;
 mod service;
 mod socket;
 

@@ -14,7 +14,7 @@ use super::keeper::{Event, Keeper, Request};
 use super::pool::Pool;
 use super::socket::{Buffer, Socket};
 use super::{Handle, Throttle, spawn_thread, thread_died};
-use crate::core::{Core, Now};
+use crate::core::{Core, Now, Transmit};
 use crate::{Error, Result, Timestamp};
 
 /// How often the status is renewed.
@@ -162,17 +162,25 @@ impl Network {
             // If the pool has died, its closed channel of results ends the server.
             let _ = self.pool.work.send(computation);
         }
-        while let Some(transmit) = self.core.poll_transmit() {
-            let Some(socket) = self.sockets.get(usize::from(transmit.path.socket)) else {
-                continue;
-            };
-            if let Err(cause) = socket.send(&transmit) {
+        let transmits: Vec<_> = std::iter::from_fn(|| self.core.poll_transmit()).collect();
+        let origin = |transmit: &Transmit| (transmit.path.socket, transmit.path.local);
+        transmits.chunk_by(|a, b| origin(a) == origin(b)).for_each(|run| self.send(run));
+    }
+
+    /// Sends datagrams that leave by one socket, from one address.
+    fn send(&mut self, mut transmits: &[Transmit]) {
+        while let Some(first) = transmits.first()
+            && let Some(socket) = self.sockets.get(usize::from(first.path.socket))
+        {
+            let sent = socket.send(transmits).unwrap_or_else(|cause| {
                 self.send_failures += 1;
                 if self.complaints.allows(COMPLAINT_PERIOD) {
-                    let (to, failures) = (transmit.path.remote, self.send_failures);
+                    let (to, failures) = (first.path.remote, self.send_failures);
                     tracing::warn!(%to, %cause, failures, "cannot send a datagram");
                 }
-            }
+                0
+            });
+            transmits = transmits.get(sent.max(1)..).unwrap_or_default();
         }
     }
 

@@ -18,6 +18,7 @@ const SYSTEM_BUFFER: usize = 4 << 20;
 /// Linux joins up to 64 datagrams into one receive. The spare byte lets the core see that a
 /// datagram was too long.
 const RECEIVE_SIZE: usize = 64 * MAX_DATAGRAM + 1;
+const SEND_BATCH: usize = 64;
 
 /// The sockets, and the addresses that they got.
 pub(super) fn bind_all(wanted: &[SocketAddr]) -> Result<(Vec<UdpSocket>, Vec<SocketAddr>)> {
@@ -107,19 +108,39 @@ impl Socket {
         Ok(())
     }
 
+    /// Sends the first few of `transmits`, which share a local address, and returns how many.
+    ///
     /// Fails at once if the system has no room. That is one more lost datagram to the protocol,
     /// whereas waiting would let one unreachable node hold up the rest.
-    pub(super) fn send(&self, transmit: &Transmit) -> io::Result<()> {
-        let Path { mut remote, local, .. } = transmit.path;
-        remote.set_ip(self.in_own_family(remote.ip()));
-        let transmit = quinn_udp::Transmit {
-            destination: remote,
-            src_ip: local.map(|ip| self.in_own_family(ip)),
-            contents: &transmit.datagram,
-            ecn: None,
-            segment_size: None,
-        };
-        self.state.try_send((&self.io).into(), &transmit)
+    pub(super) fn send(&self, transmits: &[Transmit]) -> io::Result<usize> {
+        let local = transmits.first().and_then(|first| first.path.local);
+        let datagrams = transmits.iter().take(SEND_BATCH).map(|transmit| {
+            let mut remote = transmit.path.remote;
+            remote.set_ip(self.in_own_family(remote.ip()));
+            (remote, &transmit.datagram[..])
+        });
+        self.send_from(local.map(|ip| self.in_own_family(ip)), datagrams)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn send_from<'a>(
+        &self,
+        from: Option<IpAddr>,
+        datagrams: impl Iterator<Item = (SocketAddr, &'a [u8])>,
+    ) -> io::Result<usize> {
+        super::send::send_many(std::os::fd::AsFd::as_fd(&self.io), from, datagrams)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn send_from<'a>(
+        &self,
+        src_ip: Option<IpAddr>,
+        mut datagrams: impl Iterator<Item = (SocketAddr, &'a [u8])>,
+    ) -> io::Result<usize> {
+        let Some((destination, contents)) = datagrams.next() else { return Ok(0) };
+        let transmit =
+            quinn_udp::Transmit { destination, src_ip, contents, ecn: None, segment_size: None };
+        self.state.try_send((&self.io).into(), &transmit).map(|()| 1)
     }
 
     fn in_own_family(&self, ip: IpAddr) -> IpAddr {

@@ -10,5 +10,6 @@ mod field_faults;
 mod guards;
 mod harness;
 mod keys;
+mod overload;
 mod promises;
 mod readings;
