@@ -9,6 +9,8 @@ pub mod demo;
 pub mod firmware;
 pub mod host;
 pub mod input;
+#[cfg(target_os = "linux")]
+pub mod load;
 pub mod output;
 mod sample;
 

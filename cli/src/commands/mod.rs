@@ -9,6 +9,8 @@ mod http;
 mod inspect;
 mod kem;
 mod key;
+#[cfg(target_os = "linux")]
+mod load;
 mod manual;
 mod node;
 mod readings;
@@ -92,6 +94,9 @@ enum Action {
     },
     /// Move the store from SQLite to the PostgreSQL database that --database names
     Migrate,
+    /// Measure a gateway of its own under a fleet of real nodes, over loopback
+    #[cfg(target_os = "linux")]
+    Load(load::Load),
     /// List the parameter sets of the Fyber KEM
     Params,
     /// Print deterministic test vectors, one JSON object per line
@@ -139,6 +144,8 @@ impl Cli {
             Action::Config(action) => action.run(&global, console),
             Action::Backup { folder } => gateway::backup(&global.open_store()?, &folder, console),
             Action::Migrate => gateway::migrate(&global, console),
+            #[cfg(target_os = "linux")]
+            Action::Load(load) => load.run(&global, console),
             Action::Params => kem::params(console),
             Action::Vectors(vectors) => vectors.run(console),
             Action::Manual { out } => manual::write_pages(&out),

@@ -1,6 +1,5 @@
 //! One node of the demonstration.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,13 +7,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fyber_gateway::Credential;
-use fyber_node::{Event, ItemKey, RamQueue, Settings, Stats, Storage, StorageError, Suite};
+use fyber_node::{Event, RamQueue, Settings, Stats, Suite};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
-use zeroize::Zeroizing;
 
 use super::Script;
-use crate::host::{Application, Endpoint, Network, Patience, Runner};
+use crate::host::{Application, Endpoint, Memory, Network, Patience, Runner};
 
 /// What these nodes tell the gateway that they run.
 pub(super) const FIRMWARE: &str = "fyber demo";
@@ -107,24 +105,5 @@ impl Application for Observer {
     fn progress(&mut self, stats: &Stats) {
         self.link.acknowledged.fetch_add(stats.acknowledged - self.counted, Ordering::Relaxed);
         self.counted = stats.acknowledged;
-    }
-}
-
-/// Storage for a node that boots once.
-#[derive(Default)]
-struct Memory(BTreeMap<ItemKey, Zeroizing<Vec<u8>>>);
-
-impl Storage for Memory {
-    fn read(&mut self, key: ItemKey, buffer: &mut [u8]) -> Result<Option<usize>, StorageError> {
-        let Some(value) = self.0.get(&key).filter(|value| !value.is_empty()) else {
-            return Ok(None);
-        };
-        buffer.get_mut(..value.len()).ok_or(StorageError::Failed)?.copy_from_slice(value);
-        Ok(Some(value.len()))
-    }
-
-    fn write(&mut self, key: ItemKey, value: &[u8]) -> Result<(), StorageError> {
-        self.0.insert(key, Zeroizing::new(value.to_vec()));
-        Ok(())
     }
 }

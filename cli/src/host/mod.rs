@@ -1,6 +1,7 @@
 //! The firmware's node on a host: a file for its flash, and sockets for its radio.
 
 mod flash;
+mod memory;
 mod network;
 mod runner;
 
@@ -13,7 +14,9 @@ use rustix::time::{ClockId, clock_gettime};
 use zeroize::Zeroizing;
 
 pub use flash::{FileFlash, open_queue, open_storage};
+pub(crate) use memory::Memory;
 pub use network::{Endpoint, Network};
+pub(crate) use runner::SystemEntropy;
 pub use runner::{Application, Patience, Runner};
 
 /// Reads and checks a credential's file.
@@ -31,7 +34,7 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 }
 
 /// The node's clock, which must keep counting while the machine is suspended.
-fn now() -> Instant {
+pub(crate) fn now() -> Instant {
     #[cfg(target_os = "linux")]
     let time = clock_gettime(ClockId::Boottime);
     #[cfg(not(target_os = "linux"))]

@@ -48,7 +48,7 @@ pub struct Runner<S: Storage, Q: Queue> {
     failure: Option<Failure>,
 }
 
-struct SystemEntropy;
+pub(crate) struct SystemEntropy;
 
 impl Entropy for SystemEntropy {
     fn fill(&mut self, bytes: &mut [u8]) {

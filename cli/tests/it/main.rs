@@ -3,6 +3,8 @@
 mod demo;
 mod enrolment;
 mod http;
+#[cfg(target_os = "linux")]
+mod load;
 mod mqtt;
 mod node;
 mod operations;

@@ -1,0 +1,25 @@
+use crate::site::Site;
+
+#[test]
+fn a_fleet_loses_nothing_through_a_restart_and_a_flood() {
+    let site = Site::empty();
+    let report =
+        site.object("load --devices 50 --seconds 0.3 --class constrained --restart --flood");
+    assert_eq!(report["suite"], "fyber576");
+    assert_eq!([&report["sessions"], &report["lost"], &report["wrong"]], [50, 0, 0]);
+    assert_eq!([&report["restart"]["resumed"], &report["flood"]["connected"]], [50, 50]);
+    assert!(report["sent"].as_u64() >= Some(200));
+    for figure in ["handshakes_per_cpu_second", "readings_per_cpu_second", "bytes_per_session"] {
+        assert!(report[figure].as_f64() > Some(0.0), "{report}");
+    }
+    assert_eq!(site.path("").read_dir().unwrap().count(), 0, "a folder was left behind");
+}
+
+#[test]
+fn a_gateway_in_service_is_left_alone() {
+    let site = Site::with(&["greenhouse"]);
+    site.start("load --devices 1 --seconds 0.1 --dir fyber-data").fails("already");
+    assert!(site.run("load --devices 1 --seconds 0.1 --dir kept").contains("0 lost"));
+    assert_eq!(site.list("device list").len(), 1);
+    assert!(site.list("readings --dir kept").len() >= 2);
+}
