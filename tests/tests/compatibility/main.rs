@@ -1,0 +1,14 @@
+//! What earlier releases stored and sent, frozen in `tests/fixtures`, against today's code.
+//!
+//! A fixture never changes. If one of these tests fails, the code has broken a user's fleet.
+
+mod freeze;
+mod pair;
+mod stored;
+mod wire;
+
+use std::path::{Path, PathBuf};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+}
