@@ -232,6 +232,10 @@ impl Core {
             self.respond(now, reference, call, &Response::Refused, &[]);
             return Ok(());
         }
+        // Each Rekey leads to a job, and takes the place of the last in the table of exchanges.
+        if self.out.is_overloaded(&self.policy.limits) {
+            return Err(DropReason::Overloaded);
+        }
         if self.out.is_computing_too_much(&self.policy.limits) {
             return Err(DropReason::Overloaded);
         }

@@ -152,6 +152,14 @@ fn first_messages_get_half_the_queue_and_sessions_the_rest() {
 }
 
 #[test]
+fn rekeys_cannot_pile_up_confirmations_for_a_store_that_is_behind() {
+    let (mut script, mut session) = Script::connected();
+    script.configure(|policy| policy.limits.jobs = 0);
+    assert_eq!(script.rekey(&mut session).err(), Some(Heard::Notice(Status::BUSY)));
+    assert_eq!(script.core.stats().handshakes, 0);
+}
+
+#[test]
 fn kem_work_that_waits_is_bounded() {
     let (mut script, mut session) = Script::connected();
     script.configure(|policy| policy.limits.computations = 1);
