@@ -6,6 +6,7 @@
 //!
 //! The last seed is the current one. Numbers are little-endian.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -122,7 +123,8 @@ impl Seeds {
         let (body, checksum) = bytes.split_last_chunk()?;
         let entries = body.strip_prefix(MAGIC)?.strip_prefix(&[VERSION])?;
         let (entries, []) = entries.as_chunks::<ENTRY_SIZE>() else { return None };
-        if CRC.checksum(body) != u32::from_le_bytes(*checksum) {
+        let ids: BTreeSet<KeyId> = entries.iter().map(|entry| entry[0]).collect();
+        if CRC.checksum(body) != u32::from_le_bytes(*checksum) || ids.len() < entries.len() {
             return None;
         }
         let seed = |entry: &[u8; ENTRY_SIZE]| Seed {
@@ -151,6 +153,13 @@ mod tests {
             changed[at] ^= 1;
             assert!(Seeds::decode(&changed).is_none() && Seeds::decode(&bytes[..at]).is_none());
         }
+    }
+
+    #[test]
+    fn two_seeds_with_one_id_are_refused() {
+        let seed = Seed { id: 1, created: Timestamp::default(), secret: Secret::default() };
+        let bytes = Seeds::from_slice(&[seed.clone(), seed]).unwrap().encode();
+        assert!(Seeds::decode(&bytes).is_none());
     }
 
     #[test]
