@@ -52,6 +52,9 @@ impl<F: NorFlash> FlashQueue<F> {
             _ => {}
         });
         *end = (*end).max(*start);
+        // The node gives up absent entries one by one, so none is claimed that could not fit.
+        let room = self.ring.size() / Medium::<F>::size_of(POSITION);
+        *start = end.saturating_sub(room.into()).max(*start);
 
         let head = self.ring.end.sequence;
         let mut sequence = head;

@@ -87,6 +87,11 @@ impl<F: NorFlash> Ring<F> {
         }
     }
 
+    /// The bytes in all segments.
+    pub(super) fn size(&self) -> u32 {
+        self.segments * self.segment_size
+    }
+
     fn start(&self, sequence: u32) -> u32 {
         self.base + sequence % self.segments * self.segment_size
     }

@@ -3,6 +3,7 @@ use std::vec::Vec;
 
 use super::{Flash, PAGE, bytes, cut_everywhere};
 use crate::flash::FlashQueue;
+use crate::flash::ring::Ring;
 use crate::flash::testing::Tear;
 use crate::{MAX_ENTRY, Queue, StorageError};
 
@@ -132,6 +133,14 @@ fn a_decayed_entry_is_reported_and_the_others_keep_their_positions() {
         let found = [0, 1, 2].map(|position| read(&mut queue, position));
         assert_eq!(found, [Ok(entry(0)), Err(StorageError::Damaged), Ok(entry(2))]);
     }
+}
+
+#[test]
+fn a_wild_position_claims_no_more_entries_than_would_fit() {
+    let flash = Flash::<8>::new(3, Tear::Garbled);
+    let (mut ring, _) = Ring::open(flash.clone(), *b"FYQ", 0..3 * PAGE, PAGE).unwrap();
+    ring.advance(0..1 << 60, |_, first| Ok(first)).unwrap();
+    assert_eq!(open(&flash).positions(), (1 << 60) - 192..1 << 60);
 }
 
 #[test]
