@@ -49,6 +49,12 @@ impl Request {
     }
 }
 
+/// A request's command, expiry and idempotency key. For the repository's fuzz targets only.
+#[doc(hidden)]
+pub fn parse_command(payload: &[u8]) -> Result<(String, Option<u64>, Option<String>)> {
+    Request::parse(payload).map(|it| (it.command, it.expires_seconds, it.idempotency_key))
+}
+
 #[derive(Serialize)]
 struct Progress {
     #[serde(flatten)]

@@ -23,6 +23,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+#[doc(hidden)]
+pub use self::commands::parse_command;
 pub use self::config::MqttConfig;
 use self::readings::Cursor;
 use crate::server::{Throttle, runtime, spawn_thread};
