@@ -4,10 +4,10 @@ use anyhow::{Result, ensure};
 use fyber::input::text::tidy;
 use fyber::input::time::parse_time_or_age;
 use fyber::output::{Columns, inert, value_text};
-use fyber_gateway::{Gateway, ReadingQuery, StoredReading, Timestamp};
+use fyber_gateway::{Error, Gateway, ReadingQuery, StoredReading, Timestamp};
 
 use super::device::device_name;
-use crate::console::{Console, or_dash};
+use crate::console::{self, Console, or_dash};
 
 #[derive(clap::Args)]
 pub(super) struct Readings {
@@ -50,8 +50,19 @@ impl Readings {
             None => self.after.unwrap_or(0),
         };
         let (mut columns, mut is_first) = (Columns::default(), true);
+        let mut is_waiting = false;
         loop {
-            let page = gateway.readings(&query)?;
+            let page = match gateway.readings(&query) {
+                Err(away @ Error::DatabaseAway { .. }) if self.follow => {
+                    if !std::mem::replace(&mut is_waiting, true) {
+                        console::warning(format_args!("{away}; waiting for it"));
+                    }
+                    console.pause()?;
+                    continue;
+                }
+                page => page?,
+            };
+            is_waiting = false;
             if console.json {
                 page.readings.iter().try_for_each(|reading| console.object(reading))?;
             } else if self.csv {

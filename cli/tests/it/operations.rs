@@ -161,3 +161,12 @@ fn after_a_restore_nodes_return_unaided_and_no_command_fires_again() {
     assert_eq!(site.values("a"), [1, 3]);
     assert_eq!(site.column("command list", "state"), ["unknown", "unknown"]);
 }
+
+#[test]
+fn checking_a_configuration_reads_the_files_that_mqtt_names() {
+    let site = Site::with(&[]);
+    site.write("fyber-data/fyber.toml", "[mqtt]\nurl = 'mqtts://localhost'\nca_file = 'ca.pem'");
+    assert!(site.object("config check")["warnings"][0].as_str().unwrap().contains("ca.pem"));
+    site.write("fyber-data/ca.pem", "not a certificate");
+    site.start("config check").fails("ca.pem: expected certificates");
+}

@@ -39,11 +39,12 @@ pub(crate) struct Device {
     /// What it sends to the gateway with this index is held up on the way.
     pub(crate) unreachable: Option<u8>,
     held_up: Vec<(Vec<u8>, SocketAddr)>,
-    /// Whom it last heard from.
+    /// Whom it last sent to.
     pub(crate) last_gateway: Option<SocketAddr>,
     socket: UdpSocket,
     gateways: Vec<SocketAddr>,
     started: Instant,
+    skipped: Duration,
     counted: i64,
 }
 
@@ -100,6 +101,7 @@ impl Device {
             socket: open(gateways),
             gateways: gateways.to_vec(),
             started: Instant::now(),
+            skipped: Duration::ZERO,
             counted: 0,
         }
     }
@@ -130,7 +132,6 @@ impl Device {
         self.transmit();
         while let Ok((length, from)) = self.socket.recv_from(&mut buffer) {
             let Some(gateway) = self.gateways.iter().position(|&it| it == from) else { continue };
-            self.last_gateway = Some(from);
             let _ = self.node.handle_datagram(self.now(), gateway as u8, &mut buffer[..length]);
             if let Some(command) = self.node.take_command(self.now()) {
                 self.commands.push(String::from_utf8_lossy(command).into_owned());
@@ -147,6 +148,7 @@ impl Device {
             buffer[transmit.length - 1] ^= u8::from(std::mem::take(&mut self.tamper));
             let (datagram, to) =
                 (&buffer[..transmit.length], self.gateways[usize::from(transmit.gateway)]);
+            self.last_gateway = Some(to);
             if self.unreachable == Some(transmit.gateway) {
                 self.held_up.push((datagram.to_vec(), to));
                 continue;
@@ -154,6 +156,12 @@ impl Device {
             // A failure is one more loss.
             let _ = self.socket.send_to(datagram, to);
         }
+    }
+
+    /// Sets its clock forward to its next timeout.
+    pub(crate) fn skip_wait(&mut self) {
+        let wait = self.node.deadline().map_or(0, |deadline| deadline.millis_since(self.now()));
+        self.skipped += Duration::from_millis(wait);
     }
 
     pub(crate) fn deliver_late(&mut self) {
@@ -176,7 +184,7 @@ impl Device {
     }
 
     fn now(&self) -> fyber_node::Instant {
-        fyber_node::Instant::default() + self.started.elapsed()
+        fyber_node::Instant::default() + (self.started.elapsed() + self.skipped)
     }
 }
 

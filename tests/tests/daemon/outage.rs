@@ -25,6 +25,7 @@ fn total(devices: &[Device], count: impl Fn(&fyber_node::Stats) -> u64) -> u64 {
     devices.iter().map(|device| count(device.node.stats())).sum()
 }
 
+#[track_caller]
 fn run_until(devices: &mut [Device], mut done: impl FnMut(&[Device]) -> bool) {
     wait_until(|| {
         devices.iter_mut().for_each(Device::step);
@@ -36,7 +37,7 @@ fn run_until(devices: &mut [Device], mut done: impl FnMut(&[Device]) -> bool) {
 #[ignore = "needs scripts/test-postgres"]
 fn a_thousand_nodes_outlive_a_gateway_and_then_the_database() {
     const NODES: usize = 1000;
-    const BURST: usize = 300;
+    const BURST: usize = 40;
     let start = Instant::now();
     let mut first = Site::stopped();
     let mut second = first.twin();
@@ -47,8 +48,8 @@ fn a_thousand_nodes_outlive_a_gateway_and_then_the_database() {
     let mut settings = settings();
     (settings.first_timeout, settings.max_backoff) =
         (Duration::from_secs(1), Duration::from_secs(2));
-    // A burst then takes several round trips.
-    settings.datagram_size = 200;
+    // A burst then takes several datagrams.
+    settings.datagram_size = 100;
     let mut gateways = [first.address(), second.address()];
     let mut devices = Vec::new();
     for credential in first.gateway.enrol(&new).unwrap() {
@@ -67,21 +68,27 @@ fn a_thousand_nodes_outlive_a_gateway_and_then_the_database() {
     devices.iter_mut().for_each(|device| device.count(BURST));
     run_until(&mut devices, |devices| acknowledged(devices) > burst / 10);
     drop(doomed);
-    let is_orphan =
-        |it: &&Device| it.last_gateway == Some(first.address()) && !it.node.is_settled();
-    let orphans = devices.iter().filter(is_orphan).count() as u64;
+    let is_orphan = |it: &Device| it.last_gateway == Some(first.address()) && !it.node.is_settled();
+    devices.iter_mut().for_each(Device::step);
+    let orphans = devices.iter().filter(|it| is_orphan(it)).count() as u64;
     assert!(orphans > 0, "the gateway was not killed in mid-stream");
-    settle_all(&mut devices);
+    wait_until(|| {
+        // Their timers have adapted to this slow loop, and would take minutes to give up.
+        devices.iter_mut().filter(|it| is_orphan(it)).for_each(Device::skip_wait);
+        devices.iter_mut().for_each(Device::step);
+        devices.iter().all(|device| device.node.is_settled())
+    });
     assert_eq!(fulls(&devices), fulls_before, "a node needed a Full to fail over");
     wait_until(|| second.status().resumes >= resumes_before + orphans);
     eprintln!("{orphans} nodes resumed at the other gateway by {:.1?}", start.elapsed());
 
-    devices.iter_mut().for_each(|device| device.count(BURST));
-    run_until(&mut devices, |devices| acknowledged(devices) > burst + burst / 10);
+    devices.iter_mut().for_each(|device| device.count(BURST / 2));
+    run_until(&mut devices, |devices| acknowledged(devices) > burst);
     crash_database();
+    devices.iter_mut().for_each(|device| device.count(BURST / 2));
     let is_told = |device: &Device| device.events.contains(&Event::Failed(Failure::GatewayBusy));
     run_until(&mut devices, |devices| devices.iter().filter(|it| is_told(it)).count() > NODES / 4);
-    assert!(acknowledged(&devices) < 2 * burst, "the database did not stop in mid-stream");
+    assert!(acknowledged(&devices) <= burst + burst / 2);
     database(&["start"]);
     settle_all(&mut devices);
 
