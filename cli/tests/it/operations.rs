@@ -8,7 +8,9 @@ const CONFIG: &str = "fyber-data/fyber.toml";
 
 #[test]
 fn a_gateway_that_cannot_start_says_why() {
-    let mut site = Site::with(&[]);
+    // In SQLite, since gateways on PostgreSQL may share a folder.
+    let mut site = Site::empty();
+    site.run("init");
     let _server = site.serve();
     site.start("serve --listen 127.0.0.1:0").fails("already");
     let other = Site::empty();
