@@ -2,15 +2,15 @@
 
 use fyber_node::{Dropped, Failure, Reading};
 use fyber_proto::record::hint_for;
-use fyber_proto::wire::Reader;
 use fyber_proto::wire::call::{Request, Response};
 use fyber_proto::wire::frame::{Ack, Frame, Status};
 use fyber_proto::wire::packet::{Downlink, DownlinkBody, Uplink, UplinkBody, Verdict};
 use fyber_proto::wire::piece::Answer;
+use fyber_proto::wire::{Reader, Writer};
 use fyber_proto::{CommandId, Cookie, HandshakeId, Suite};
 
 use super::scripted_gateway::{Script, UNSUPPORTED, filter_key, seal};
-use super::{SUITE, pieces};
+use super::{SUITE, datagram, pieces};
 use crate::harness::{HOUR, MINUTE};
 
 const COMMAND: Response<'_> =
@@ -102,6 +102,8 @@ fn a_hint_must_name_a_record_that_awaits_an_answer_and_is_followed_ever_more_slo
         (1, true),
         (999, false),
         (1, true),
+        (2000 + MINUTE, true),
+        (3999, false),
         (2 * MINUTE, true),
         (250, true),
     ] {
@@ -131,6 +133,19 @@ fn a_record_counts_once_and_its_status_only_if_it_is_the_newest() {
     }
     script.deliver(seal(&mut channel, Frame::Notice(stale))).unwrap();
     assert!(!script.node.is_settled());
+}
+
+#[test]
+fn a_challenge_is_echoed_once_and_the_frames_after_it_count() {
+    let (mut script, mut channel) = Script::settled();
+    let cookie = Frame::Cookie(Cookie([1; 8]));
+    let both =
+        |out: &mut Writer<'_>| cookie.emit(out).and(Frame::Notice(Status::COMMAND).emit(out));
+    script.deliver(datagram(|buffer| Ok(channel.seal(buffer, both)?.0))).unwrap();
+    let mut poll = script.sent().remove(0);
+    assert_eq!(Frame::parse_all(channel.open(&mut poll).unwrap().payload).next(), Some(Ok(cookie)));
+    script.deliver(seal(&mut channel, cookie)).unwrap();
+    assert_eq!(script.sent().len(), 0);
 }
 
 #[test]

@@ -17,6 +17,15 @@ fn change_class(policy: &mut Policy) {
     Arc::make_mut(policy.classes.get_mut("constrained").unwrap()).suites = vec![SUITE];
 }
 
+fn revoke(script: &mut Script) {
+    script.gateway.revoke(NAME).unwrap();
+}
+
+fn replace(script: &mut Script) {
+    let folder = tempfile::tempdir().unwrap();
+    script.gateway.replace_device(NAME, &folder.path().join("new.cred")).unwrap();
+}
+
 #[test]
 fn only_the_first_suite_of_the_class_makes_a_session() {
     let mut script = Script::new();
@@ -27,6 +36,17 @@ fn only_the_first_suite_of_the_class_makes_a_session() {
     script.configure(change_class);
     assert_eq!(script.full(Suite::FYBER648, true).err(), Some(Verdict::NoCommonSuite));
     assert!(script.full(Suite::RESERVE, true).is_ok());
+}
+
+#[test]
+fn a_revoked_or_replaced_credential_confirms_nothing_and_is_not_enrolled() {
+    for change in [revoke, replace] {
+        let mut script = Script::new();
+        let mut offered = script.full(SUITE, false).unwrap();
+        change(&mut script);
+        assert_eq!(script.send(&mut offered, READING), Heard::Nothing);
+        assert_eq!(script.full(SUITE, false).err(), Some(Verdict::NotEnrolled));
+    }
 }
 
 #[test]
@@ -84,11 +104,8 @@ fn nothing_but_a_full_helps_after_thirty_days_or_a_clock_set_back() {
 #[test]
 fn a_session_ends_with_its_credential_its_class_or_its_gateway_key() {
     let changes: [fn(&mut Script); 5] = [
-        |script| script.gateway.revoke(NAME).unwrap(),
-        |script| {
-            let folder = tempfile::tempdir().unwrap();
-            script.gateway.replace_device(NAME, &folder.path().join("new.cred")).unwrap();
-        },
+        revoke,
+        replace,
         |script| script.gateway.move_devices(&[NAME], "nist", false).unwrap(),
         |script| script.configure(change_class),
         |script| {
