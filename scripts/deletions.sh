@@ -30,13 +30,13 @@ within proto/src/kem.rs "${PROTO[@]}"
 delete 'the X25519 half of a hybrid' 'lattice.expose(), @x25519' '&[0; 32][..]'
 delete 'the lattice half of a hybrid' 'lattice.expose()' '&[0; 32]'
 within proto/src/hash.rs "${PROTO[@]}"
-delete "the erasure of a generator's past" 'self.0 = output.secret()'
+delete "the erasure of a generator's past" 'output.replace(&mut self.0)'
 
 within gateway/src/core/mod.rs "${GUARDS[@]}" attacks::strangers attacks::floods
 delete 'the MAC of a handshake packet' '!Uplink::is_authentic(datagram, &key.filter)' false
 delete "a handshake's cookie" 'self.cookies.verify(now, path.remote, cookie)' true
 delete 'the demand for a cookie under load' '!arrival.proven' false
-delete 'the share of strangers in the queues' '!self.out.has_room_for_strangers(limits)' false
+delete 'the share of strangers in the queues' '!self.out.has_room_for_strangers(limits, is_insistent)' false
 delete 'the bound on open handshakes' '>= @self.policy.limits.handshakes' usize::MAX
 delete 'the size of a datagram' 'datagram.len() > MAX_DATAGRAM' false
 within gateway/src/core/full.rs "${GUARDS[@]}"
