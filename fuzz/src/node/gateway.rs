@@ -60,7 +60,7 @@ impl Gateway {
     pub fn promises_in(&self, datagram: &[u8]) -> Option<Promises> {
         let connection = connection_of(datagram)?;
         let mut matches = self.sessions.iter().filter(|it| it.keys.channel.id() == connection);
-        let promises = matches.next()?.promises;
+        let promises = matches.next()?.promises_in(datagram);
         // Sessions that share an id cannot be told apart from outside.
         Some(matches.next().map_or(promises, |_| Promises { next: [u64::MAX; 2], ..promises }))
     }

@@ -5,14 +5,22 @@ use std::ops::Range;
 
 use fyber_fuzz::reach;
 use fyber_proto::wire::batch::{Batch, SensorRef};
+use fyber_proto::wire::frame::Ack;
 use fyber_proto::{StreamId, Value};
 
-/// The most that the gateway has acknowledged in one session.
+/// The most that the gateway has acknowledged, as far as one record shows.
 #[derive(Clone, Copy, Debug)]
 pub struct Promises {
     pub stream: StreamId,
     /// For the session's own stream, and for an earlier one.
     pub next: [u64; 2],
+}
+
+impl Promises {
+    pub fn add(&mut self, ack: &Ack) {
+        let next = &mut self.next[usize::from(ack.is_for_earlier_stream())];
+        *next = ack.next().max(*next);
+    }
 }
 
 #[derive(Debug, Default)]
@@ -64,7 +72,7 @@ impl Ledger {
         (header, number)
     }
 
-    /// The node now holds `queued` readings, after a record of a session with these `promises`.
+    /// The node now holds `queued` readings, after a record with these `promises`.
     pub fn note_queue(&mut self, queued: u64, promises: Option<Promises>) {
         let front = self.held.end - queued;
         let acknowledged = match (promises, self.numbers.get(&self.held.start)) {

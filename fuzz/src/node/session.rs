@@ -23,24 +23,30 @@ pub struct Session {
     limits: LinkLimits,
     pub is_forgotten: bool,
     pub promises: Promises,
+    /// Each with the tag of its record.
+    acks: Vec<(Option<[u8; 8]>, Ack)>,
     /// The honest answer to the last batch.
     pub last_ack: Ack,
     pub call: Option<(u8, Transfer)>,
 }
 
 impl Session {
-    pub fn promise(&mut self, ack: Ack) {
-        let next = &mut self.promises.next[usize::from(ack.is_for_earlier_stream())];
-        *next = ack.next().max(*next);
-    }
-
     pub fn seal(&mut self, frames: &[u8]) -> Vec<u8> {
+        let record = emitted(|out| Ok(self.keys.channel.seal(out, |out| out.bytes(frames))?.0));
         for frame in Frame::parse_all(frames) {
             if let Ok(Frame::Ack(ack)) = frame {
-                self.promise(ack);
+                self.acks.push((hint_for(&record), ack));
             }
         }
-        emitted(|buffer| Ok(self.keys.channel.seal(buffer, |out| out.bytes(frames))?.0))
+        record
+    }
+
+    /// Those of the session's calls, which come in pieces, and those in `record` itself.
+    pub fn promises_in(&self, record: &[u8]) -> Promises {
+        let mut promises = self.promises;
+        let acks = self.acks.iter().filter(|(tag, _)| *tag == hint_for(record));
+        acks.for_each(|(_, ack)| promises.add(ack));
+        promises
     }
 }
 
@@ -55,6 +61,7 @@ impl Gateway {
         self.tickets.push(keys.ticket.clone());
         self.sessions.push(Session {
             promises: Promises { stream: keys.stream, next: [0; 2] },
+            acks: Vec::new(),
             keys,
             suite,
             maintenance,
@@ -159,7 +166,7 @@ impl Gateway {
             self.alter_response(index, &mut response, &mut Input(choices.get(1..).unwrap_or(&[])));
         }
         if let Ok(Response::Ack(ack)) = Reader(&response).get() {
-            self.sessions[index].promise(ack);
+            self.sessions[index].promises.add(&ack);
         }
         response
     }
