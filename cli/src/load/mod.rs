@@ -113,10 +113,15 @@ fn watch_for_signals() -> Result<Arc<AtomicBool>> {
     let listen = |kind| runtime.block_on(async { signal(kind) });
     let mut interrupt = listen(SignalKind::interrupt())?;
     let mut terminate = listen(SignalKind::terminate())?;
+    let mut hang_up = listen(SignalKind::hangup())?;
     let flag = interrupted.clone();
     thread::spawn(move || {
         runtime.block_on(async {
-            tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
+            tokio::select! {
+                _ = interrupt.recv() => (),
+                _ = terminate.recv() => (),
+                _ = hang_up.recv() => (),
+            }
         });
         flag.store(true, Ordering::Relaxed);
     });

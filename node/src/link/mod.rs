@@ -380,8 +380,7 @@ impl Link {
         let gateways = self.settings.gateways;
         if failure == Failure::GatewayBusy && gateways > 1 && self.failures >= BUSY_PATIENCE {
             self.stay_with_gateway();
-            (self.session, self.need) = (None, Need::Resume);
-            self.gateway = (self.gateway + 1) % gateways;
+            (self.gateway, self.need) = ((self.gateway + 1) % gateways, Need::Resume);
         }
         self.stop();
         self.intent = None;

@@ -285,7 +285,12 @@ impl Link {
             RecordError::Forged => Dropped::Forged,
             RecordError::Replayed => Dropped::Replayed,
         })?;
-        if self.need != Need::Nothing && opened.is_newest {
+        // The notices that follow the one which ended an attempt must not end its pause.
+        let is_refusal = matches!(
+            Frame::parse_all(opened.payload).next(),
+            Some(Ok(Frame::Notice(status))) if status.has(Status::BUSY)
+        );
+        if self.need != Need::Nothing && opened.is_newest && !is_refusal {
             // The session was slow rather than dead.
             (self.need, self.intent) = (Need::Nothing, None);
             self.stop();

@@ -196,11 +196,12 @@ fn a_node_moves_to_its_other_gateway_address() {
 
 #[test]
 fn a_node_leaves_a_gateway_that_stays_busy() {
-    let two = settings(|settings| settings.gateways = 2);
+    let two = settings(|settings| (settings.gateways, settings.datagram_size) = (2, 64));
     let mut world = World::connected(Profile { settings: two, ..Profile::default() });
     world.host.gateway.store().fail_writes(true).unwrap();
     world.record();
-    world.measure(0);
+    // Several records are in flight, and each gets a notice.
+    (0..12).for_each(|_| world.measure(0));
     let has_moved = |world: &World| world.recorded().iter().any(|packet| packet.gateway == 1);
     let took = world.run_until(MINUTE, has_moved).unwrap();
     assert!(took > 15 * SECOND, "a moment's overload moved it, after {took} ms");
@@ -208,7 +209,7 @@ fn a_node_leaves_a_gateway_that_stays_busy() {
     world.host.gateway.store().fail_writes(false).unwrap();
     world.settle();
     assert_eq!((world.host.stats().fulls, world.host.stats().resumes), (1, 1));
-    assert_eq!(world.stored().len(), 1);
+    assert_eq!(world.stored().len(), 12);
 }
 
 #[test]
