@@ -23,7 +23,7 @@ const HOLD_OFF: Duration = Duration::from_millis(250);
 const ROWS_FETCHED: usize = 4096;
 /// A row and its two index entries. PostgreSQL's files do not shrink when rows are deleted, so
 /// their size cannot tell retention when to stop.
-const BYTES_PER_READING: u64 = 160;
+const BYTES_PER_READING: u64 = 180;
 
 /// The half of an advisory lock's key that tells our schema from others in the database.
 const OUR_LOCKS: &str = "'fyber_schema'::regclass::oid::integer";
