@@ -31,7 +31,7 @@ const YEAR: Duration = Duration::from_secs(366 * 86_400);
 pub struct Config {
     /// The UDP addresses for the nodes.
     pub listen: Vec<SocketAddr>,
-    /// Where the store is, unless the folder has it or remembers it.
+    /// Where the store is. Without it, wherever the folder last had it.
     pub database: Option<Database>,
     /// The class of a device that is enrolled without one.
     pub default_class: String,

@@ -58,7 +58,7 @@ impl Seeds {
         Self { all: [older, &[current]].concat(), keyring: Arc::new(keyring) }
     }
 
-    fn from_slice(seeds: &[Seed]) -> Option<Self> {
+    pub(crate) fn from_slice(seeds: &[Seed]) -> Option<Self> {
         seeds.split_last().map(|(current, older)| Self::new(older, current.clone()))
     }
 

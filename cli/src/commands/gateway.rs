@@ -149,19 +149,23 @@ impl ConfigAction {
         let Self::Check { file } = self;
         let is_draft = file.is_some();
         let path = file.unwrap_or_else(|| global.config_file());
-        let gateway = match global.open_with_defaults() {
-            Err(e)
-                if is_draft && matches!(e.downcast_ref(), Some(Error::NotInitialised { .. })) =>
-            {
-                None
-            }
+        // With the store that the folder has now, since naming a database could create one there.
+        let opened = Gateway::open_with_config(global.dir(), Config::default());
+        let gateway = match opened {
+            Err(Error::NotInitialised { .. }) if is_draft => None,
+            Err(Error::MissingFile { path, .. }) if path.ends_with("fyber.db") => None,
             opened => Some(opened?),
         };
         let config = Config::read(&path)?;
-        let mut warnings = match gateway {
+        let mut warnings = match &gateway {
             Some(gateway) => gateway.check_config(&config)?,
             None => vec!["there is no gateway here, so its devices were not checked".to_owned()],
         };
+        let names_database = global.database()?.is_some() || config.database.is_some();
+        if names_database && gateway.is_some_and(|gateway| gateway.database().is_none()) {
+            warnings
+                .push("the devices checked are those in fyber.db, which is still in use".into());
+        }
         warnings.extend(config.mqtt.check_files(&global.dir())?);
         warnings.iter().for_each(console::warning);
         let path = path.display().to_string();

@@ -177,16 +177,11 @@ impl Global {
     /// there must not keep its operator from looking at it, or from revoking a device.
     fn open_store(&self) -> Result<Gateway> {
         let Err(error) = Config::read(self.config_file()) else { return self.open() };
-        let gateway = self.open_with_defaults()?;
+        let mut config = Config::default();
+        config.database = self.database()?;
+        let gateway = Gateway::open_with_config(self.dir(), config)?;
         console::warning(error);
         Ok(gateway)
-    }
-
-    fn open_with_defaults(&self) -> Result<Gateway> {
-        let mut config = Config::default();
-        let named = || Config::read(self.config_file()).ok()?.database;
-        config.database = self.database()?.or_else(named);
-        Ok(Gateway::open_with_config(self.dir(), config)?)
     }
 
     fn config_file(&self) -> PathBuf {

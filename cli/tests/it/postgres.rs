@@ -115,6 +115,9 @@ fn the_url_may_be_in_the_configuration_or_the_environment_and_a_backup_needs_non
     assert_eq!(site.column("device list --dir copy", "class"), ["nist"]);
     assert!(!String::from_utf8(site.read("copy/fyber.toml")).unwrap().contains("postgres://"));
 
+    site.write("fyber-data/fyber.toml", format!("database = '{}'", empty_database()));
+    site.start("device revoke a").fails("served last");
+
     let password = url.split([':', '@']).nth(2).unwrap();
     let mut list = site.command("device list --json --dir copy");
     list.env("FYBER_DATABASE", url.replace(&format!(":{password}"), ""))

@@ -93,6 +93,10 @@ pub(super) fn parse(url: &str) -> Result<Parts, &'static str> {
     let (mode, tls) = tls(mode.as_deref(), authorities, certificate, key)?;
     let mut config: Config =
         format!("postgres://{place}?{}", options.join("&")).parse().or(Err(MALFORMED))?;
+    if config.get_ports().len() > config.get_hosts().len().max(config.get_hostaddrs().len()).max(1)
+    {
+        return Err("has both a host and `port=`; write HOST:PORT");
+    }
     config.ssl_mode(mode);
     set_defaults(&mut config, |name| options.iter().any(|it| it.split('=').next() == Some(name)));
     let (shown, has_password) = (show(&config, schema.as_deref()), config.get_password().is_some());
@@ -200,6 +204,7 @@ mod tests {
             ("postgres://db/f?password=x&73519=y", "unknown option"),
             ("postgres://db/f?sslmode=73519", "needs an sslmode"),
             ("postgres://db/f?sslmode=verify-ca", "sslrootcert"),
+            ("postgres://db/f?port=5433", "HOST:PORT"),
             ("postgres://db/f?sslkey=k", "both"),
             ("postgres://db/f?schema=a%22b", "schema"),
         ] {

@@ -43,7 +43,7 @@ impl Gateway {
         let mut lock = None;
         let checked = self.check_config(&self.config).and_then(|warnings| {
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            self.seeds()
+            self.announce_seeds()
         });
         let seeds = match (checked, self.folder()) {
             (Err(away @ Error::DatabaseAway { .. }), Some(folder)) => {
@@ -78,12 +78,18 @@ pub(super) fn open_store(
     let Some(database) = named.or(remembered.as_ref()) else { return open_local(folder) };
     let mut store = Store::shared(database, &folder.0);
     let has_local = remembered.is_none() && files::exists(&folder.store());
+    let local_has_devices = || Store::open(&folder.store())?.has_devices();
+    let not_moved = || Error::NotMoved { database: database.to_string(), path: folder.store() };
     match (store.is_installed(), &remembered) {
         // It has worked before, so this is no slip of the pen, and a server can wait for it.
         (Err(Error::DatabaseAway { .. }), Some(known)) if known.is_same_place(database) => {
             return Ok(store);
         }
         (Err(error), _) => return Err(error),
+        // An emptier copy of the folder has been here first.
+        (Ok(true), None) if has_local && !store.has_devices()? && local_has_devices()? => {
+            return store.check_owner(seeds).and(Err(not_moved()));
+        }
         (Ok(true), _) => (),
         (Ok(false), Some(known)) => {
             return Err(Error::refused(format!(
@@ -93,9 +99,7 @@ pub(super) fn open_store(
             )));
         }
         (Ok(false), None) if !has_local => drop(store.install(seeds, None, || Ok(()))?),
-        (Ok(false), None) if Store::open(&folder.store())?.has_devices()? => {
-            return Err(Error::NotMoved { database: database.to_string(), path: folder.store() });
-        }
+        (Ok(false), None) if local_has_devices()? => return Err(not_moved()),
         (Ok(false), None) => drop(move_store(folder, &store)?),
     }
     store.check_owner(seeds)?;
@@ -111,6 +115,20 @@ pub(super) fn open_store(
     Ok(store)
 }
 
+/// A server may have been given another database than the one that `fyber.toml` names.
+pub(super) fn check_unambiguous(folder: &Folder, configured: Option<&Database>) -> Result<()> {
+    match (configured, folder.read_database()?) {
+        (Some(configured), Some(last)) if !configured.is_same_place(&last) => {
+            Err(Error::refused(format!(
+                "fyber.toml names {configured}, but {} has {last}, which was served last; correct \
+                 one of the two, or choose with --database",
+                folder.database().display()
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn open_local(folder: &Folder) -> Result<Store> {
     folder.check_has(folder.store())?;
     Ok(Store::open(&folder.store())?.superseded_by(folder.database()))
@@ -121,8 +139,8 @@ fn check_left_behind(folder: &Folder, store: &Store, database: &Database) -> Res
     let path = folder.store();
     if !store.has_all_of(&Store::open(&path)?)? {
         return Err(Error::refused(format!(
-            "{} has devices or readings that {database} lacks, and two stores cannot be merged; \
-             move the file away to use the database without them",
+            "{} has devices, readings or commands that {database} lacks, and two stores cannot be merged; \
+             name an empty database to keep those, or move the file away to give them up",
             path.display()
         )));
     }

@@ -46,18 +46,17 @@ impl Gateway {
         back_up: impl FnOnce(&Self, &Seeds) -> Result<()>,
     ) -> Result<KeyId> {
         let _lock = self.lock_for_change()?;
-        let seeds = self.seeds()?.with(self.random_secret()?, self.now())?;
+        let seeds = self.announce_seeds()?.with(self.random_secret()?, self.now())?;
         back_up(self, &seeds)?;
         let id = seeds.keyring.current();
         self.set_seeds(seeds)?;
-        // Tells the database, and through it the other gateways.
-        self.seeds().map(|_| id)
+        self.announce_seeds().map(|_| id)
     }
 
     /// Erases an old key. Unless `force`d, it refuses while any device still needs the key.
     pub fn retire_key(&mut self, id: KeyId, force: bool) -> Result<()> {
         let _lock = self.lock_for_change()?;
-        let seeds = self.seeds()?;
+        let seeds = self.announce_seeds()?;
         if !seeds.keyring.serves(id)
             && let Some(folder) = self.folder()
             && folder.read_seeds()?.keyring.serves(id)

@@ -99,7 +99,8 @@ impl Gateway {
 
     /// Opens the gateway in `dir` with `config`, whatever its `fyber.toml` says.
     pub fn open_with_config(dir: impl AsRef<Path>, config: Config) -> Result<Self> {
-        Self::open_folder(Folder(dir.as_ref().into()), Ok(config), None)
+        let database = config.database.clone();
+        Self::open_folder(Folder(dir.as_ref().into()), Ok(config), database.as_ref())
     }
 
     fn open_folder(
@@ -114,6 +115,9 @@ impl Gateway {
             files::make_private(&secret);
         }
         let named = database.or(config.as_ref().ok().and_then(|config| config.database.as_ref()));
+        if database.is_none() {
+            database::check_unambiguous(&folder, named)?;
+        }
         // First, since a newer version's configuration would only look misspelt.
         let store = database::open_store(&folder, &seeds, named)?;
         let config = config?;
@@ -156,8 +160,18 @@ impl Gateway {
 
     /// Read afresh, since another process may have changed them.
     pub(crate) fn seeds(&self) -> Result<Seeds> {
+        self.agreed_seeds(false)
+    }
+
+    /// Also tells a shared database of a new key, which every gateway then needs. Merely looking
+    /// at a folder must not do that.
+    pub(crate) fn announce_seeds(&self) -> Result<Seeds> {
+        self.agreed_seeds(true)
+    }
+
+    fn agreed_seeds(&self, may_add: bool) -> Result<Seeds> {
         match &self.home {
-            Home::Folder(folder) => self.store.agree_on(folder.read_seeds()?),
+            Home::Folder(folder) => self.store.agree_on(folder.read_seeds()?, may_add),
             Home::Memory { seeds, .. } => Ok(seeds.clone()),
         }
     }

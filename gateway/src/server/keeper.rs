@@ -200,7 +200,7 @@ impl Keeper {
         if !changes.is_empty() {
             let _ = outbox.send(Event::Changes(changes));
         }
-        let seeds = self.gateway.seeds()?;
+        let seeds = self.gateway.announce_seeds()?;
         if !seeds.is_same(&self.seeds) {
             let ids: Vec<_> = seeds.all().iter().map(|seed| seed.id).collect();
             tracing::info!(current = seeds.keyring.current(), serving = ?ids, "the keys have changed");

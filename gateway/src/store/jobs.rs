@@ -5,7 +5,7 @@
 
 use super::activity::{self, Ledger};
 use super::readings::Appender;
-use super::sql::{Access, Db, Fault, SqlError, SqlResult};
+use super::sql::{Access, Db, Fault, Lock, SqlError, SqlResult};
 use super::{Store, commands, devices, history, registry, sessions};
 use crate::core::job::{Answer, Change, DeviceRow, Job, Query, Report};
 use crate::{Error, Result};
@@ -19,8 +19,8 @@ pub(super) struct Outage {
 /// What shows that the store works, from the weakest sign to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Recovery {
-    /// The nodes may all have left for another gateway, so nothing may be written here for long.
-    Answer,
+    /// A write of our own, since the nodes may all have left for another gateway.
+    Probe,
     Write,
     /// A full disk may still take writes that need no new page.
     Readings,
@@ -64,7 +64,10 @@ impl Store {
             return self.start_watching().map(|()| Vec::new());
         };
         let last = registry::last_revision(&self.db)?;
-        self.recover(Recovery::Answer);
+        if self.outage.as_ref().is_some_and(|outage| outage.ends_with == Recovery::Probe) {
+            self.write(|db| Ok(probe(db)?))?;
+            self.recover(Recovery::Probe);
+        }
         if last == reported {
             return Ok(Vec::new());
         }
@@ -124,7 +127,7 @@ impl Store {
 
     fn note_outage(&mut self, error: SqlError, jobs: &[Job]) {
         let (ends_with, fault) = match error.fault {
-            Fault::Away | Fault::InDoubt => (Recovery::Answer, Fault::Away),
+            Fault::Away | Fault::InDoubt => (Recovery::Probe, Fault::Away),
             fault if jobs.iter().any(|job| matches!(job.query, Query::Store(_))) => {
                 (Recovery::Readings, fault)
             }
@@ -134,6 +137,14 @@ impl Store {
         let cause = Error::from(SqlError { fault, ..error }).to_string();
         self.outage = Some(Outage { cause, ends_with });
     }
+}
+
+/// Changes nothing, but waits for all that storing a reading would, a standby included.
+fn probe(db: &Db) -> SqlResult<()> {
+    db.run("DELETE FROM activity WHERE device < 0", ())?;
+    db.lock(Lock::Readings)?;
+    db.run("DELETE FROM readings WHERE id < 0", ())?;
+    db.run("UPDATE service SET millis = millis", ())
 }
 
 fn fail(jobs: &[Job]) -> Vec<Report> {

@@ -56,7 +56,7 @@ impl Store {
 
     pub(crate) fn cursor(&self, name: &str) -> Result<u64> {
         let sql = "SELECT position FROM cursors WHERE name = ?";
-        Ok(self.db.first(sql, [name], |row| row.get(0))?.unwrap_or(0))
+        self.read(|db| Ok(db.first(sql, [name], |row| row.get(0))?.unwrap_or(0)))
     }
 
     pub(crate) fn save_cursor(&mut self, name: &str, position: u64) -> Result<()> {

@@ -3,7 +3,7 @@
 use fyber_proto::{DeviceId, KeyId, Suite};
 
 use super::history::{self, Event};
-use super::sql::{Db, SqlResult};
+use super::sql::{Db, Lock, SqlResult};
 use super::{Store, activity, commands, devices, next_id, sessions};
 use crate::core::job::{Device, DeviceRow};
 use crate::name::fold;
@@ -64,9 +64,13 @@ impl Store {
         may_replace: bool,
         now: Timestamp,
     ) -> Result<()> {
-        self.operate(|db| {
+        self.write(|db| {
+            db.lock(Lock::Enrolment)?;
             let taken = enrolments.iter().map(|enrolment| row_if_any(db, &enrolment.name));
             let taken = taken.collect::<SqlResult<Vec<_>>>()?;
+            if taken.iter().any(Option::is_some) {
+                db.lock(Lock::Operator)?;
+            }
             activity::lock(db, taken.iter().flatten().copied())?;
             let mut next = next_id(db, "devices")?;
             for (enrolment, taken) in enrolments.iter().zip(taken) {
@@ -183,8 +187,8 @@ pub(super) fn last_revision(db: &Db) -> SqlResult<i64> {
     db.value("SELECT coalesce(max(revision), 0) FROM devices", ())
 }
 
-/// Puts the device among the [`Store::changes`] of every running server. Only for
-/// [`Store::operate`], or a server could see a later revision first and miss this one.
+/// Puts the device among the [`Store::changes`] of every running server. Only under
+/// [`Lock::Operator`], or a server could see a later revision first and miss this one.
 pub(super) fn announce(db: &Db, row: DeviceRow) -> SqlResult<()> {
     let sql = "UPDATE devices SET revision = (SELECT max(revision) + 1 FROM devices) WHERE id = ?";
     db.run(sql, [row])

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use fyber_proto::KeyId;
+use fyber_proto::{DeviceId, KeyId};
 
-use super::sql::{Access, Db, SqlResult};
+use super::sql::{Access, Db, Lock, SqlResult};
 use super::{Store, copy, readings, registry};
 use crate::seeds::{Fingerprint, Seed, Seeds};
 use crate::{Database, Error, Result};
@@ -53,7 +53,8 @@ impl Store {
     }
 
     /// Creates the store, all or nothing, as a copy of `source` if there is one. Nobody can change
-    /// that until `then` has run. Returns false, and does nothing, if there is a store already.
+    /// that until `then` has run. Returns false, and does nothing, if there is a store already,
+    /// unless that has these keys and no devices.
     pub(crate) fn install(
         &self,
         seeds: &Seeds,
@@ -61,12 +62,17 @@ impl Store {
         then: impl FnOnce() -> Result<()>,
     ) -> Result<bool> {
         let install = |source: Option<&Db>| {
-            let is_new = self.db.transaction(Access::Setup, |db| -> SqlResult<_> {
-                if version(db)? > 0 {
-                    return Ok(false);
+            let is_new = self.db.transaction(Access::Setup, |db| -> Result<_> {
+                if version(db)? == 0 {
+                    migrate(db, MIGRATIONS)?;
+                    seeds.all().iter().try_for_each(|seed| add_key(db, seed))?;
+                } else {
+                    db.lock(Lock::Enrolment)?;
+                    if source.is_none() || self.has_devices()? || version(db)? != VERSION {
+                        return Ok(false);
+                    }
+                    self.check_owner(seeds)?;
                 }
-                migrate(db, MIGRATIONS)?;
-                seeds.all().iter().try_for_each(|seed| add_key(db, seed))?;
                 if let Some(source) = source {
                     copy::rows(source, db, &copy::tables(source)?)?;
                     db.script("ANALYZE devices, activity, node_keys, tickets, commands, readings")?;
@@ -83,12 +89,31 @@ impl Store {
 
     /// Whether `local` shows no sign of use since this store was copied from it, or from its twin.
     pub(crate) fn has_all_of(&self, local: &Self) -> Result<bool> {
-        let sql = "SELECT credential_id FROM devices ORDER BY id DESC LIMIT 1";
-        let newest = local.db.first(sql, (), |row| row.get(0).map(fyber_proto::DeviceId))?;
-        let is_known = |id| Ok::<_, Error>(self.holder(id)?.is_some() || self.was_replaced(id)?);
-        Ok(newest.map_or(Ok(true), is_known)?
-            && readings::last_id(&local.db)? <= readings::last_id(&self.db)?
-            && registry::last_revision(&local.db)? <= registry::last_revision(&self.db)?)
+        let (ours, theirs) = (&self.db, &local.db);
+        let credentials = "SELECT credential_id, revoked IS NOT NULL FROM devices
+                           WHERE revoked IS NOT NULL OR id = (SELECT max(id) FROM devices)";
+        for (id, revoked) in theirs.all(credentials, (), |row| row.unpack::<(_, bool)>())? {
+            let sql = "SELECT revoked IS NOT NULL FROM devices WHERE credential_id = ?";
+            let found: Option<bool> = ours.first(sql, [id], |row| row.get(0))?;
+            if !found.is_some_and(|found| found || !revoked) && !self.was_replaced(DeviceId(id))? {
+                return Ok(false);
+            }
+        }
+        let pending = "SELECT device, wire_id FROM commands WHERE finished IS NULL";
+        for command in theirs.all(pending, (), |row| row.unpack::<(i64, Vec<u8>)>())? {
+            // A backup closes commands that were never sent as unknown.
+            let sql = "SELECT EXISTS (SELECT 1 FROM commands WHERE device = ? AND wire_id = ?
+                           AND (state != 'unknown' OR sent IS NOT NULL))";
+            if !ours.value::<bool>(sql, command)? {
+                return Ok(false);
+            }
+        }
+        let last = readings::last_id(theirs)?;
+        let sql = "SELECT device, stream, number FROM readings WHERE id = ?";
+        let reading = |db: &Db| db.first(sql, [last], |row| row.unpack::<(i64, i64, i64)>());
+        Ok(last <= readings::last_id(ours)?
+            && reading(ours)?.zip(reading(theirs)?).is_none_or(|(ours, theirs)| ours == theirs)
+            && registry::last_revision(theirs)? <= registry::last_revision(ours)?)
     }
 
     pub(crate) fn has_devices(&self) -> Result<bool> {
@@ -100,9 +125,9 @@ impl Store {
         self.known_keys(seeds).map(drop)
     }
 
-    /// Those of a folder's `seeds` that every gateway must serve. A key that is new to the database
-    /// becomes one of them, and it is an error to lack any.
-    pub(crate) fn agree_on(&self, mut seeds: Seeds) -> Result<Seeds> {
+    /// Those of a folder's `seeds` that every gateway must serve. It is an error to lack any. A key
+    /// that is new to the database becomes one of them if the caller `may_add`.
+    pub(crate) fn agree_on(&self, seeds: Seeds, may_add: bool) -> Result<Seeds> {
         if self.database.is_none() {
             return Ok(seeds);
         }
@@ -110,18 +135,19 @@ impl Store {
         if let Some(key) = known.iter().find(|key| !key.retired && !key.is_among(&seeds)) {
             return Err(Error::MissingKey { database: self.place(), id: key.id });
         }
-        let mut is_newer = true;
-        for seed in seeds.all().to_vec().iter().rev() {
+        let (mut is_newer, mut agreed) = (true, Vec::new());
+        for seed in seeds.all().iter().rev() {
             let found = known.iter().find(|key| key.fingerprint == seed.fingerprint());
+            // One that is old and unknown was retired before the store moved here.
             is_newer &= found.is_none();
-            if is_newer {
+            if is_newer && may_add {
                 self.operate(|db| Ok(add_key(db, seed)?))?;
             } else if found.is_none_or(|key| key.retired) {
-                // One that is old and unknown was retired before the store moved here.
-                seeds = seeds.without(seed.id)?;
+                continue;
             }
+            agreed.insert(0, seed.clone());
         }
-        Ok(seeds)
+        Seeds::from_slice(&agreed).ok_or_else(|| Error::ForeignDatabase { database: self.place() })
     }
 
     /// Makes every gateway stop serving this key.

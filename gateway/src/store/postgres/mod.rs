@@ -238,7 +238,9 @@ impl Driver for Postgres {
         if leads {
             self.state.borrow_mut().leads = true;
             // A leader that freezes falls silent, and so loses its connection.
-            self.script("SET idle_session_timeout = '10s'").inspect_err(|_| self.resign())?;
+            let limits = "SET idle_session_timeout = '10s';
+                          SET idle_in_transaction_session_timeout = '10s'";
+            self.script(limits).inspect_err(|_| self.resign())?;
         }
         Ok(leads)
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::error::Error;
+use std::fmt;
 
 use bytes::BytesMut;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
@@ -78,8 +79,14 @@ impl Row for tokio_postgres::Row {
 }
 
 /// A parameter as it travels, which borrows nothing.
-#[derive(Debug)]
 pub(super) struct Encoded(Option<BytesMut>);
+
+/// The client logs parameters, and this one may be a ticket's secret.
+impl fmt::Debug for Encoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("_")
+    }
+}
 
 pub(super) fn encode(value: &impl ToSql, to: &Type) -> SqlResult<Encoded> {
     let mut bytes = BytesMut::new();

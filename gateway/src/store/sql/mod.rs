@@ -66,15 +66,17 @@ pub(super) enum Access {
 
 /// What writers take turns at. Each lock lasts until the transaction ends.
 ///
-/// No transaction can wait for one that waits for it, because all take `Operator` first, then
-/// their devices in order, and any other lock last.
+/// No transaction can wait for one that waits for it, because all take `Enrolment` and `Operator`
+/// first, then their devices in order, and any other lock last.
 #[derive(Clone, Copy)]
 pub(super) enum Lock {
-    /// Revisions and the ids of devices and commands, which therefore commit in order.
+    /// Revisions and the ids of commands, which therefore commit in order.
     Operator = 1,
     /// The ids of readings and sensors, likewise: whoever sees one reading sees all before it.
     Readings = 2,
     Retention = 3,
+    /// The names and ids of devices. A long import holds up no revocation.
+    Enrolment = 4,
 }
 
 /// Where rows go in bulk.

@@ -344,7 +344,7 @@ fn a_store_of_version_1_opens_whole() {
     let dump = include_str!("postgres-v1.sql");
     store.db.transaction(Access::Setup, |db| db.script(dump)).unwrap();
     assert!(store.is_installed().unwrap());
-    assert!(store.agree_on(seeds()).unwrap().is_same(&seeds()));
+    assert!(store.agree_on(seeds(), false).unwrap().is_same(&seeds()));
 
     let mut twin = filled(Store::in_memory().unwrap());
     let [found, expected] = [&mut store, &mut twin].map(|store| {
@@ -383,4 +383,57 @@ fn one_handle_leads_and_one_that_has_lost_the_lead_can_do_nothing() {
 fn a_store_can_be_used_and_dropped_within_a_runtime() {
     let count = crate::server::runtime().unwrap().block_on(async { store().reading_count() });
     assert_eq!(count.unwrap(), 0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_copy_that_has_been_used_since_the_move_is_noticed() {
+    let twin = || filled(Store::in_memory().unwrap());
+    let mut shared = empty();
+    // An emptier copy of the folder has been there first.
+    assert!(shared.install(&seeds(), None, || Ok(())).unwrap());
+    assert!(shared.install(&seeds(), Some(&twin()), || Ok(())).unwrap());
+    ask(&mut shared, NOW, numbered(2, 0, 0..9));
+    (0..9).for_each(|_| shared.rotate_node_keys(&["a"]).unwrap());
+    assert!(shared.has_all_of(&twin()).unwrap());
+
+    let uses: [fn(&mut Store); _] = [
+        |it| drop(ask(it, NOW, numbered(3, 0, 0..1))),
+        |it| it.revoke("b", at(NOW)).unwrap(),
+        |it| it.enrol(&[enrolment("c", 9)], false, at(NOW)).unwrap(),
+        |it| drop(it.queue_command("b", CommandId([9; 8]), b"x", HOUR, None, at(NOW))),
+    ];
+    for use_it in uses {
+        let mut used = twin();
+        use_it(&mut used);
+        assert!(!shared.has_all_of(&used).unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn looking_with_a_newer_key_stops_no_gateway() {
+    let (store, newer) = (store(), seeds().with(Secret::new(&[2; 32]), at(NOW)).unwrap());
+    assert!(store.agree_on(newer.clone(), false).unwrap().is_same(&seeds()));
+    assert!(store.agree_on(seeds(), true).is_ok());
+    assert!(store.agree_on(newer.clone(), true).unwrap().is_same(&newer));
+    assert!(matches!(store.agree_on(seeds(), true), Err(Error::MissingKey { id: 2, .. })));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_outage_lasts_while_writes_time_out_though_reads_work() {
+    let [mut store, other] = pair();
+    store.db.script("SET lock_timeout = '50ms'").unwrap();
+    let blocked = other.write(|db| {
+        db.script("SET LOCAL idle_in_transaction_session_timeout = 0")?;
+        db.script("LOCK TABLE readings IN SHARE MODE")?;
+        assert!(matches!(ask(&mut store, NOW, numbered(1, 0, 0..1)), Answer::Failed));
+        assert!(store.changes().is_err() && store.outage().is_some());
+        Ok(())
+    });
+    blocked.unwrap();
+    store.db.script("SET lock_timeout = 0").unwrap();
+    store.changes().unwrap();
+    assert_eq!(store.outage(), None);
 }
