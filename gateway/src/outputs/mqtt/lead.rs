@@ -4,6 +4,7 @@
 //! gateway dies, freezes or is cut off. Commands and the cursor go through that same connection, so
 //! a gateway that has lost the lead can queue and save nothing, even before it knows.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -48,7 +49,9 @@ pub(super) async fn check(store: &SharedStore) -> Result<(), Error> {
 }
 
 pub(super) async fn resign(store: &SharedStore) {
-    let resign = store.call(|gateway| {
+    let spell = store.spell.clone();
+    let resign = store.call(move |gateway| {
+        spell.fetch_add(1, Ordering::SeqCst);
         gateway.store().resign();
         Ok(())
     });

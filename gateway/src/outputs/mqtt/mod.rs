@@ -17,6 +17,7 @@ mod topics;
 mod url;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -55,7 +56,7 @@ impl Publisher {
         }
         Cursor::hold(&mut gateway);
         let has_rivals = gateway.database().is_some();
-        let store = SharedStore(Arc::new(Mutex::new(gateway)));
+        let store = SharedStore { gateway: Arc::new(Mutex::new(gateway)), spell: Arc::default() };
         let (stop, stopped) = watch::channel(false);
         let runtime = runtime()?;
         let thread = spawn_thread("fyber-mqtt", move || {
@@ -75,15 +76,27 @@ impl Drop for Publisher {
 }
 
 /// Keeps the store's blocking calls off the thread that must answer the broker.
-struct SharedStore(Arc<Mutex<Gateway>>);
+struct SharedStore {
+    gateway: Arc<Mutex<Gateway>>,
+    /// Counts resignations. A call outlives a caller that is cancelled, and must not then run on a
+    /// new connection, without the lead.
+    spell: Arc<AtomicU64>,
+}
 
 impl SharedStore {
     async fn call<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let gateway = self.0.clone();
-        let work = move || work(&mut gateway.lock().unwrap_or_else(PoisonError::into_inner));
+        let (gateway, spell) = (self.gateway.clone(), self.spell.clone());
+        let asked_in = spell.load(Ordering::SeqCst);
+        let work = move || {
+            let mut gateway = gateway.lock().unwrap_or_else(PoisonError::into_inner);
+            match spell.load(Ordering::SeqCst) == asked_in {
+                true => work(&mut gateway),
+                false => Err(Error::refused("this gateway no longer publishes")),
+            }
+        };
         let outcome = tokio::task::spawn_blocking(work).await;
         outcome.map_err(|cause| Error::Store { cause: cause.to_string() })?
     }
