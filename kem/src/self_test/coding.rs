@@ -86,6 +86,10 @@ const MAX_SIZE: usize = 1693;
 
 /// The key code as the specification words it. Returns the size.
 fn encode(values: &[i16], out: &mut [u8]) -> usize {
+    encode_from(0, values, out)
+}
+
+fn encode_from(first_tail: u32, values: &[i16], out: &mut [u8]) -> usize {
     let mut size = 0;
     let mut shed = |mut value: u32, mut range: u32, limit: u32| {
         while range >= limit {
@@ -96,7 +100,7 @@ fn encode(values: &[i16], out: &mut [u8]) -> usize {
     };
     let mut list = [0; MAX_COUNT];
     list.iter_mut().zip(values).for_each(|(item, &value)| *item = value as u32);
-    let (mut count, mut range, mut tail) = (values.len(), Q as u32, (0, 1));
+    let (mut count, mut range, mut tail) = (values.len(), Q as u32, (first_tail, 1));
     while count > 0 {
         if count % 2 == 1 {
             tail = shed(list[count - 1] + range * tail.0, range * tail.1, 65536);
@@ -147,6 +151,11 @@ pub(super) fn key_code_matches_plain_division<B: Backend>(backend: B) {
             }
         }
         assert!(refused > 0);
+
+        // The first value to join the tail is just out of its range, and all others are in theirs.
+        values.fill(0);
+        encode_from(1, values, bytes);
+        assert!(plan.decode(backend, bytes, decoded).is_err(), "{}", B::NAME);
     }
 }
 
