@@ -1,5 +1,5 @@
-//! The store on disk as it grows, beside a bare table in the same run. `docs/gateway.md` has the
-//! command and the figures.
+//! The store on disk as it grows, beside a bare table in the same run. `docs/performance.md` has
+//! the command and the figures.
 
 use std::time::{Duration, Instant};
 
