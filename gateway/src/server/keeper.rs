@@ -22,11 +22,11 @@ const WATCH_PERIOD: Duration = Duration::from_millis(100);
 const COURTESY: Duration = Duration::from_millis(2);
 /// Bounds how long one transaction keeps the first of its jobs waiting.
 const JOBS_PER_COMMIT: usize = 4096;
-/// A busy store commits no more often than this. Each commit rewrites pages that readings share, so
-/// fewer commits cost less processor time and less of the disk's life.
-const BUSY_COMMIT_PERIOD: Duration = Duration::from_millis(25);
-/// The store is busy after a commit of so many jobs.
-const BUSY_JOBS: usize = 32;
+/// Each job of a commit puts off the next by this much, so beyond 5,000 jobs a second commits grow
+/// until they are `LONGEST_GATHERING` apart. Every commit rewrites pages that readings share, and
+/// fewer of them cost less processor time and less of the disk's life.
+const GATHERING_PER_JOB: Duration = Duration::from_micros(200);
+const LONGEST_GATHERING: Duration = Duration::from_millis(50);
 const PRUNE_PERIOD: Duration = Duration::from_secs(1);
 /// The coarsest tick of retention's clock.
 const AGE_PERIOD: Duration = Duration::from_secs(60);
@@ -135,8 +135,9 @@ impl Keeper {
             let started = Instant::now();
             let _ = outbox.send(Event::Reports(self.gateway.store().execute(&jobs)));
             self.report_outage();
-            if go_on && (BUSY_JOBS..JOBS_PER_COMMIT).contains(&jobs.len()) {
-                std::thread::sleep(BUSY_COMMIT_PERIOD.saturating_sub(started.elapsed()));
+            if go_on && jobs.len() < JOBS_PER_COMMIT {
+                let gathering = LONGEST_GATHERING.min(GATHERING_PER_JOB * jobs.len() as u32);
+                std::thread::sleep(gathering.saturating_sub(started.elapsed()));
             }
         }
         go_on

@@ -1,14 +1,14 @@
 //! The daemon: sockets, threads and clocks around the [`core`](crate::core).
 //!
-//! One task owns the core and the sockets, and never blocks. A thread keeps the store and the
+//! One task owns the core and the sockets, and waits for nothing else. A thread keeps the store and the
 //! folder, and a pool does the KEM work. The core bounds what is in flight to either.
 
 mod keeper;
+#[cfg(target_os = "linux")]
+mod linux;
 pub(crate) mod lock;
 mod network;
 mod pool;
-#[cfg(target_os = "linux")]
-mod send;
 mod service;
 mod socket;
 
@@ -70,7 +70,8 @@ impl Server {
     /// Serves on a thread of its own.
     pub fn spawn(self) -> Result<Running> {
         let handle = self.handle();
-        let thread = spawn_thread("fyber-network", || runtime()?.block_on(self.run()))?;
+        let serve = async { self.start_on_own_thread()?.run().await };
+        let thread = spawn_thread("fyber-network", || runtime()?.block_on(serve))?;
         Ok(Running { handle, thread: Some(thread) })
     }
 
@@ -78,6 +79,12 @@ impl Server {
     /// reloads its configuration, and systemd hears of its readiness and health.
     pub fn run_as_service(self) -> Result<()> {
         runtime()?.block_on(service::run(self))
+    }
+
+    fn start_on_own_thread(self) -> Result<Network> {
+        let mut network = self.start()?;
+        network.owns_thread = true;
+        Ok(network)
     }
 
     fn start(self) -> Result<Network> {

@@ -21,6 +21,11 @@ use crate::{Error, Result, Timestamp};
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// Batches from each socket in one turn, so that a flood on one starves nothing else.
 const BATCHES_PER_TURN: usize = 4;
+/// With more datagrams than this between heartbeats, waking for each costs more than serving it. So
+/// after a turn that found fewer than `FEW`, the thread sleeps while more gather.
+const BUSY_DATAGRAMS: u64 = 2500;
+const FEW: usize = 64;
+const GATHERING: Duration = Duration::from_millis(1);
 const COMPLAINT_PERIOD: Duration = Duration::from_secs(60);
 
 pub(super) struct Network {
@@ -33,6 +38,10 @@ pub(super) struct Network {
     origin: Instant,
     send_failures: u64,
     complaints: Throttle,
+    /// Whether its thread is its own, and so may sleep. A timer would not do: the runtime wakes for
+    /// every datagram, wanted or not.
+    pub(super) owns_thread: bool,
+    is_busy: bool,
 }
 
 impl Network {
@@ -59,6 +68,8 @@ impl Network {
             origin: Instant::now(),
             send_failures: 0,
             complaints: Throttle::default(),
+            owns_thread: false,
+            is_busy: false,
         })
     }
 
@@ -76,7 +87,9 @@ impl Network {
                 () = any_readable(&self.sockets) => (),
                 () = &mut timer => (),
             }
-            self.turn();
+            if self.turn() < FEW && self.is_busy && self.owns_thread {
+                std::thread::sleep(GATHERING);
+            }
 
             if heartbeat <= Instant::now() {
                 heartbeat = Instant::now() + HEARTBEAT;
@@ -109,8 +122,8 @@ impl Network {
         self.origin.checked_add(Duration::from_millis(self.core.deadline()?.as_millis()))
     }
 
-    /// Does a bounded amount of whatever is waiting.
-    fn turn(&mut self) {
+    /// Does a bounded amount of whatever is waiting. Returns how many datagrams came.
+    fn turn(&mut self) -> usize {
         for _ in 0..self.events.len() {
             let Ok(event) = self.events.try_recv() else { break };
             self.handle_event(event);
@@ -120,11 +133,12 @@ impl Network {
             let Ok(computed) = self.pool.results.try_recv() else { break };
             self.core.handle_computed(now, computed);
         }
-        self.receive(now);
+        let received = self.receive(now);
         if self.core.deadline().is_some_and(|deadline| deadline <= now.monotonic) {
             self.core.handle_timeout(now);
         }
         self.flush();
+        received
     }
 
     fn handle_event(&mut self, event: Event) {
@@ -136,11 +150,14 @@ impl Network {
         }
     }
 
-    fn receive(&mut self, now: Now) {
+    fn receive(&mut self, now: Now) -> usize {
+        let mut received = 0;
         for socket in &self.sockets {
             for _ in 0..BATCHES_PER_TURN {
-                let deliver =
-                    |path, datagram: &mut _| self.core.handle_datagram(now, path, datagram);
+                let deliver = |path, datagram: &mut _| {
+                    received += 1;
+                    self.core.handle_datagram(now, path, datagram);
+                };
                 match socket.receive(&mut self.buffer, deliver) {
                     Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
                     // Some systems report here the ICMP error that an earlier send provoked.
@@ -151,6 +168,7 @@ impl Network {
                 }
             }
         }
+        received
     }
 
     fn flush(&mut self) {
@@ -184,9 +202,10 @@ impl Network {
         }
     }
 
-    fn publish_status(&self) {
+    fn publish_status(&mut self) {
         let stats = self.core.stats();
         let mut status = self.handle.shared.status();
+        self.is_busy = stats.datagrams_in - status.datagrams_in > BUSY_DATAGRAMS;
         status.sessions = stats.sessions as u64;
         status.handshakes = stats.handshakes as u64;
         status.fulls = stats.fulls;

@@ -18,7 +18,7 @@ pub(super) async fn run(mut server: Server) -> Result<()> {
     server.keeper.watchdog =
         sd_notify::watchdog_enabled().map(|timeout| Watchdog { timeout, fed: Throttle::default() });
     let handle = server.handle();
-    let mut serving = pin!(server.start()?.run());
+    let mut serving = pin!(server.start_on_own_thread()?.run());
     notify(NotifyState::Ready);
     let stop = || {
         notify(NotifyState::Stopping);

@@ -68,13 +68,18 @@ pub(super) struct Socket {
     state: UdpSocketState,
     index: u16,
     is_ipv6: bool,
+    is_wildcard: bool,
 }
 
 impl Socket {
     pub(super) fn new(socket: UdpSocket, index: u16) -> io::Result<Self> {
         let state = UdpSocketState::new((&socket).into())?;
-        let is_ipv6 = socket.local_addr()?.is_ipv6();
-        Ok(Self { io: tokio::net::UdpSocket::from_std(socket)?, state, index, is_ipv6 })
+        #[cfg(target_os = "linux")]
+        super::linux::decline_extras(&socket);
+        let bound = socket.local_addr()?.ip();
+        let (is_ipv6, is_wildcard) = (bound.is_ipv6(), bound.to_canonical().is_unspecified());
+        let io = tokio::net::UdpSocket::from_std(socket)?;
+        Ok(Self { io, state, index, is_ipv6, is_wildcard })
     }
 
     pub(super) fn poll_readable(&self, context: &mut Context<'_>) -> Poll<()> {
@@ -100,7 +105,7 @@ impl Socket {
                 IpAddr::V4(ip) => (ip, meta.addr.port()).into(),
                 IpAddr::V6(_) => meta.addr,
             };
-            let local = meta.dst_ip.map(|ip| ip.to_canonical());
+            let local = meta.dst_ip.filter(|_| self.is_wildcard).map(|ip| ip.to_canonical());
             let path = Path { remote, local, socket: self.index };
             let received = slice.get_mut(..meta.len).unwrap_or_default();
             received.chunks_mut(meta.stride.max(1)).for_each(|datagram| deliver(path, datagram));
@@ -128,7 +133,7 @@ impl Socket {
         from: Option<IpAddr>,
         datagrams: impl Iterator<Item = (SocketAddr, &'a [u8])>,
     ) -> io::Result<usize> {
-        super::send::send_many(std::os::fd::AsFd::as_fd(&self.io), from, datagrams)
+        super::linux::send_many(std::os::fd::AsFd::as_fd(&self.io), from, datagrams)
     }
 
     #[cfg(not(target_os = "linux"))]

@@ -1,13 +1,21 @@
-//! Sending many datagrams in one system call.
+//! What Linux offers a busy socket beyond `quinn_udp`.
 
 use std::io::{self, IoSlice};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::libc::{in_addr, in_pktinfo, in6_addr, in6_pktinfo};
 use nix::sys::socket::{
     ControlMessage, MsgFlags, MultiHeaders, SockaddrIn, SockaddrIn6, SockaddrLike, sendmmsg,
+    setsockopt, sockopt,
 };
+
+/// `quinn_udp` asks for each datagram's time and traffic class, which cost a copy and go unread.
+pub(super) fn decline_extras(socket: &UdpSocket) {
+    let _ = setsockopt(socket, sockopt::ReceiveTimestampns, &false);
+    let _ = setsockopt(socket, sockopt::IpRecvTos, &false);
+    let _ = setsockopt(socket, sockopt::Ipv6RecvTClass, &false);
+}
 
 /// Sends the first few of `datagrams` from the address `from`, and returns how many. An error is
 /// the first one's.
