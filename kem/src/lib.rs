@@ -44,6 +44,8 @@ mod hash;
 mod key_code;
 mod keys;
 #[doc(hidden)]
+pub mod mldsa;
+#[doc(hidden)]
 pub mod mlkem;
 mod pair;
 mod params;

@@ -7,6 +7,7 @@ mod arithmetic;
 mod coding;
 #[cfg(test)]
 mod intermediates;
+pub mod mldsa;
 pub mod mlkem;
 mod reference;
 pub(crate) mod streams;
