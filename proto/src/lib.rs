@@ -41,6 +41,8 @@ pub mod record;
 #[doc(hidden)]
 pub mod transfer;
 #[doc(hidden)]
+pub mod update;
+#[doc(hidden)]
 pub mod wire;
 
 pub use command::{CommandOutcome, MAX_COMMAND, MAX_RESULT};

@@ -20,6 +20,8 @@ impl Features {
     pub const COMPACT_BATCHES: Self = Self(1 << 0);
     /// The call that reports the cause of a reset.
     pub const RESETS: Self = Self(1 << 1);
+    /// Firmware updates.
+    pub const UPDATES: Self = Self(1 << 2);
     /// Every bit that can be assigned. With a fifteenth, a Resume would not fit 64 bytes.
     pub const ALL: Self = Self((1 << 14) - 1);
 

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::Ack;
+use crate::update::{ManifestId, Part, Report};
 use crate::{CommandId, CommandOutcome, KeyId, Suite};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +35,18 @@ pub enum Request<'a> {
     Reset {
         boot: u32,
     },
+    /// Reports on the firmware, and asks what to do.
+    Update {
+        #[serde(borrow)]
+        report: Report<'a>,
+    },
+    /// Asks for a part of what was offered in this session, from `offset`, in at most `room` bytes.
+    Fetch {
+        manifest: ManifestId,
+        part: Part,
+        offset: u32,
+        room: u16,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +60,7 @@ pub struct CommandReport<'a> {
 pub enum Response<'a> {
     /// The request is unknown, malformed or not allowed in this session.
     Refused,
-    /// Done; or, to a poll, nothing to do.
+    /// Done, or nothing to do. To a poll, the tail may be a [`Status`](super::frame::Status).
     Done,
     Ack(Ack),
     /// The command may run for `lifetime_millis` from the moment that the poll was first sent.
@@ -70,4 +83,17 @@ pub enum Response<'a> {
         suite: Suite,
         fresh: bool,
     },
+    /// The tail is a manifest. `round` rises each time that the operator asks for a retry.
+    Offer {
+        round: u32,
+        signature_size: u16,
+    },
+    /// The tail is what was fetched.
+    Data,
+    /// Report again after this long, and until then ignore [`Status::UPDATE`](super::frame::Status).
+    Later {
+        seconds: u32,
+    },
+    /// Install the image that was reported as downloaded.
+    Install,
 }

@@ -31,6 +31,8 @@ impl Status {
     pub const RENEW: Self = Self(0x04);
     /// The gateway could not do what was asked: come back later.
     pub const BUSY: Self = Self(0x08);
+    /// The gateway wants a report on the firmware.
+    pub const UPDATE: Self = Self(0x10);
 
     pub fn has(self, flag: Self) -> bool {
         self.0 & flag.0 != 0
