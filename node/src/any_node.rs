@@ -21,7 +21,7 @@ pub(crate) type AnyNode<'a> = NodeOn<dyn Platform + 'a>;
 
 impl AnyNode<'_> {
     /// The state machine and its context at the application's `now`, unless the node is asleep.
-    fn at(&mut self, now: Instant) -> Option<(&mut StateMachine, Context<'_>)> {
+    pub(crate) fn at(&mut self, now: Instant) -> Option<(&mut StateMachine, Context<'_>)> {
         // SECURITY: A node whose counters have moved into an image sends nothing more.
         if self.shared.is_asleep {
             return None;

@@ -32,6 +32,8 @@ pub(crate) struct Shared {
     pub(crate) stats: Stats,
     /// Whether the keys and counters have moved into an image, so that nothing more may be sent.
     pub(crate) is_asleep: bool,
+    /// Whether the firmware may yet be reverted, so that the old one must be able to go on.
+    pub(crate) is_on_trial: bool,
 }
 
 /// What the application has given the node, without the types.

@@ -32,6 +32,8 @@ mod settings;
 mod sleep;
 mod storage;
 mod transfer;
+#[cfg(feature = "updates")]
+pub mod update;
 
 pub use context::Entropy;
 pub use fyber_proto::{

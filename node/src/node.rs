@@ -181,14 +181,15 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
         let context = boot.count.to_le_bytes();
         let generator = Generator::new(&platform.credential.seed(), &context);
         let clock = Clock::new(platform.queue.positions().end);
-        let (events, stats, is_asleep) = Default::default();
-        let mut shared = Shared { settings, boot, clock, generator, events, stats, is_asleep };
+        let (events, stats, is_asleep, is_on_trial) = Default::default();
+        let mut shared =
+            Shared { settings, boot, clock, generator, events, stats, is_asleep, is_on_trial };
         let loaded = Loaded::new(&mut platform.context(Instant::default(), &mut shared))?;
         let link = StateMachine::new(&settings, loaded);
         Ok(keep(Self { inner: NodeOn { link, shared, platform } }))
     }
 
-    fn erased(&self) -> &AnyNode<'_> {
+    pub(crate) fn erased(&self) -> &AnyNode<'_> {
         &self.inner
     }
 
@@ -232,9 +233,10 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     }
 
     /// Whether all is done: every reading is acknowledged, and the gateway has said that no
-    /// command is waiting. Nothing is lost by cutting the power now.
+    /// command is waiting. Nothing is lost by cutting the power now. Firmware on trial is never
+    /// settled, since a power cut would revert it.
     pub fn is_settled(&self) -> bool {
-        self.erased().is_settled()
+        self.erased().is_settled() && !self.inner.shared.is_on_trial
     }
 
     /// How many readings are not yet acknowledged.
@@ -307,6 +309,7 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     /// It may be called at any time, but whatever is under way must be done again, so wait for
     /// [`may_sleep`](Self::may_sleep). A command that is not finished has an unknown outcome,
     /// and a queue in RAM loses its readings, also those that are [held](Settings::hold).
+    /// Firmware on trial must stay awake, since the reset would revert it.
     pub fn retain(&mut self, now: Instant, image: &mut [u8; RETAINED_SIZE]) {
         self.erased_mut().retain(now, image);
     }

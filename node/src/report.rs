@@ -45,6 +45,9 @@ pub enum Event {
     },
     /// An attempt failed. The node tries again by itself.
     Failed(Failure),
+    /// An update of the firmware has taken a step.
+    #[cfg(feature = "updates")]
+    Update(crate::update::UpdateEvent),
 }
 
 impl fmt::Display for Event {
@@ -56,6 +59,8 @@ impl fmt::Display for Event {
             Self::Retry { suite } => write!(f, "the gateway asks for {suite}"),
             Self::KeysUpdated { suite } => write!(f, "now using new keys for {suite}"),
             Self::Failed(failure) => failure.fmt(f),
+            #[cfg(feature = "updates")]
+            Self::Update(step) => step.fmt(f),
         }
     }
 }

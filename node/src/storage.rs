@@ -18,6 +18,9 @@ impl ItemKey {
     /// The causes of resets that the gateway has yet to hear: under 128 bytes, and mostly under 16.
     /// It is written twice for each boot that names its cause.
     pub(crate) const RESETS: Self = Self(3);
+    /// An update and its attempts: under 160 bytes, written at each step and for each KB downloaded.
+    #[cfg(feature = "updates")]
+    pub(crate) const UPDATE: Self = Self(4);
 
     /// Which keys a suite uses: under 128 bytes, written only when keys change.
     pub(crate) fn suite_keys(suite: Suite) -> Self {
@@ -68,4 +71,11 @@ pub trait Storage {
     /// the key has either its old value or the new one, and other keys are unharmed. An empty
     /// value stands for a removed one.
     fn write(&mut self, key: ItemKey, value: &[u8]) -> Result<(), StorageError>;
+
+    /// How the node finds the slots in an [`Updatable`](crate::update::Updatable).
+    #[cfg(feature = "updates")]
+    #[doc(hidden)]
+    fn updater(&mut self) -> Option<crate::update::Updater<'_>> {
+        None
+    }
 }

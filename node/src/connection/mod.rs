@@ -138,6 +138,12 @@ impl Connection {
         self.session.as_ref().is_none_or(|session| session.features.contains(features))
     }
 
+    /// Whether the gateway has answered in an ordinary session that lacks these features.
+    #[cfg(feature = "updates")]
+    pub(crate) fn works_without(&self, features: Features) -> bool {
+        !(self.may_have(features) || self.is_unconfirmed() || self.in_maintenance())
+    }
+
     pub(crate) fn begin_session(&mut self, now: Instant, agreed: Agreed) {
         if matches!(agreed.made, Made::Rekey) {
             self.stay_with_gateway();

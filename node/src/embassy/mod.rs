@@ -36,6 +36,8 @@ mod net;
 mod runner;
 mod state;
 mod transport;
+#[cfg(feature = "updates")]
+mod update;
 
 pub use link::{Command, Link};
 #[cfg(feature = "embassy")]

@@ -82,10 +82,7 @@ impl Shared<'_> {
     }
 
     pub(super) fn deadline(&self) -> Option<embassy_time::Instant> {
-        // Rounded up to a tick, or the runner would wake early and spin.
-        let since_boot =
-            embassy_time::Duration::try_from_millis(self.node.deadline()?.as_millis())?;
-        Some(embassy_time::Instant::from_ticks(since_boot.as_ticks()))
+        on_embassy_clock(self.node.deadline()?)
     }
 
     pub(super) fn poll_changed(&mut self, context: &Context<'_>) -> Poll<()> {
@@ -101,4 +98,10 @@ impl Shared<'_> {
 
 pub(super) fn now() -> Instant {
     Instant::from_millis(embassy_time::Instant::now().as_millis())
+}
+
+/// Rounded up to a tick, or a task would wake early and spin.
+pub(super) fn on_embassy_clock(time: Instant) -> Option<embassy_time::Instant> {
+    let since_boot = embassy_time::Duration::try_from_millis(time.as_millis())?;
+    Some(embassy_time::Instant::from_ticks(since_boot.as_ticks()))
 }

@@ -195,7 +195,7 @@ impl StateMachine {
             Some(Timer::Backoff) => self.stop(),
             Some(Timer::Pacing) | None => {}
         }
-        self.services.for_each(|service| service.handle_time(cx.now));
+        self.services.for_each(|service| service.handle_time(cx, &self.connection));
         if self.next_check_in(cx.settings()).is_some_and(|due| due <= cx.now) {
             self.services.poll.check_in();
         }
@@ -213,7 +213,7 @@ impl StateMachine {
     }
 
     fn next_turn(&mut self, cx: &Context<'_>, need: Need) -> Option<Turn> {
-        self.services.poll.skip_resting_keys(cx.now);
+        self.services.poll.skip_resting_keys(cx);
         schedule::next(Situation {
             need,
             has_readings: cx.has_readings(),

@@ -32,8 +32,10 @@ impl KeyUpdates {
         Self { fulls: 0, rest_until: (boot.resting_boots == 0).then(Instant::default) }
     }
 
-    pub(super) fn is_resting(&mut self, now: Instant) -> bool {
-        now < *self.rest_until.get_or_insert(now.after_millis(REST_MILLIS))
+    /// They also rest during a trial, so that a revert finds the keys as it left them.
+    pub(super) fn is_resting(&mut self, cx: &Context<'_>) -> bool {
+        let rest_until = *self.rest_until.get_or_insert(cx.now.after_millis(REST_MILLIS));
+        cx.now < rest_until || cx.shared.is_on_trial
     }
 
     pub(super) fn rest(&mut self, cx: &mut Context<'_>) {

@@ -10,6 +10,8 @@ mod key_updates;
 mod poll;
 mod readings;
 mod resets;
+#[cfg(feature = "updates")]
+mod updates;
 
 use core::ops::Range;
 
@@ -28,50 +30,50 @@ use crate::{Failure, StorageError};
 
 /// Declares [`Services`] and [`ServiceId`] from one list.
 macro_rules! services {
-    ($($module:ident :: $service:ident,)*) => {
+    ($($(#[$cfg:meta])? $module:ident :: $service:ident,)*) => {
         #[derive(Debug)]
         pub(crate) struct Services {
-            $(pub(crate) $module: $module::$service,)*
+            $($(#[$cfg])? pub(crate) $module: $module::$service,)*
         }
 
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum ServiceId {
-            $($service,)*
+            $($(#[$cfg])? $service,)*
         }
 
         #[derive(Serialize, Deserialize)]
         pub(crate) struct KeptServices {
-            $(pub(crate) $module: <$module::$service as Retain>::Kept,)*
+            $($(#[$cfg])? pub(crate) $module: <$module::$service as Retain>::Kept,)*
         }
 
         impl Retain for Services {
             type Kept = KeptServices;
 
             fn keep(&mut self) -> KeptServices {
-                KeptServices { $($module: self.$module.keep(),)* }
+                KeptServices { $($(#[$cfg])? $module: self.$module.keep(),)* }
             }
 
             fn restore(&mut self, kept: KeptServices, waking: Waking) {
-                $(self.$module.restore(kept.$module, waking);)*
+                $($(#[$cfg])? self.$module.restore(kept.$module, waking);)*
             }
         }
 
         impl Services {
-            const ORDER: &[ServiceId] = &[$(ServiceId::$service),*];
+            const ORDER: &[ServiceId] = &[$($(#[$cfg])? ServiceId::$service),*];
 
             pub(crate) fn load(cx: &mut Context<'_>) -> Result<Self, StorageError> {
-                Ok(Self { $($module: Service::load(cx)?,)* })
+                Ok(Self { $($(#[$cfg])? $module: Service::load(cx)?,)* })
             }
 
             fn get(&self, id: ServiceId) -> &dyn Service {
                 match id {
-                    $(ServiceId::$service => &self.$module,)*
+                    $($(#[$cfg])? ServiceId::$service => &self.$module,)*
                 }
             }
 
             pub(crate) fn get_mut(&mut self, id: ServiceId) -> &mut dyn Service {
                 match id {
-                    $(ServiceId::$service => &mut self.$module,)*
+                    $($(#[$cfg])? ServiceId::$service => &mut self.$module,)*
                 }
             }
         }
@@ -83,6 +85,8 @@ services! {
     describe::Describe,
     poll::Poll,
     resets::Resets,
+    #[cfg(feature = "updates")]
+    updates::Updates,
     readings::Readings,
 }
 
@@ -140,7 +144,7 @@ pub(crate) trait Service {
         None
     }
 
-    fn handle_time(&mut self, _now: Instant) {}
+    fn handle_time(&mut self, _cx: &mut Context<'_>, _connection: &Connection) {}
 
     /// Whether the application has yet to finish something that it was handed.
     fn awaits_application(&self) -> bool {

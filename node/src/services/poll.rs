@@ -46,8 +46,8 @@ impl Poll {
     }
 
     /// Forgets that the gateway has keys waiting, for as long as key updates rest.
-    pub(crate) fn skip_resting_keys(&mut self, now: Instant) {
-        if self.keys.is_resting(now) {
+    pub(crate) fn skip_resting_keys(&mut self, cx: &Context<'_>) {
+        if self.keys.is_resting(cx) {
             self.tasks = self.tasks.with(Status::KEYS, false);
         }
     }
@@ -85,7 +85,13 @@ impl Poll {
         let (response, tail) = reply.parse();
         match response {
             Response::Done if maintenance => self.leave_maintenance(connection),
-            Response::Done => self.keys.note_finished(),
+            Response::Done => {
+                self.keys.note_finished();
+                // A node without readings gets no ack, so this is where other services are called.
+                if let Some(&news) = reply.buffer[tail].first() {
+                    return Ok(Followup::Status(self.tasks.with(Status(news), true)));
+                }
+            }
             // SECURITY: A maintenance session may be in a weak suite, so it carries no command.
             Response::Command { id, lifetime_millis, payload } if !maintenance => {
                 self.tasks = ANY_TASK;
@@ -140,7 +146,7 @@ impl Service for Poll {
         }
         let maintenance = connection.in_maintenance();
         let commands = !maintenance && !self.commands.is_busy();
-        let keys = maintenance || !self.keys.is_resting(cx.now);
+        let keys = maintenance || !self.keys.is_resting(cx);
         let report = self.commands.report().filter(|_| !maintenance);
         out.put(&Request::Poll { commands, keys, report })?;
         // Cleared now rather than at the end, so that news which overtakes the response counts.
@@ -190,8 +196,8 @@ impl Service for Poll {
         self.commands.expiry()
     }
 
-    fn handle_time(&mut self, now: Instant) {
-        self.commands.expire(now);
+    fn handle_time(&mut self, cx: &mut Context<'_>, _: &Connection) {
+        self.commands.expire(cx.now);
     }
 
     fn awaits_application(&self) -> bool {

@@ -174,8 +174,8 @@ impl Service for Readings {
         self.held_until
     }
 
-    fn handle_time(&mut self, now: Instant) {
-        self.held_until.take_if(|until| *until <= now);
+    fn handle_time(&mut self, cx: &mut Context<'_>, _: &Connection) {
+        self.held_until.take_if(|until| *until <= cx.now);
     }
 }
 

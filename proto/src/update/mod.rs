@@ -13,3 +13,8 @@ pub use self::manifest::{
 };
 pub use self::report::{Consent, Part, Progress, Reason, Report};
 pub use self::stamp::{STAMP_MAGIC, STAMP_SIZE, Stamp};
+
+/// Whether `signature` is that of an encoded manifest, by the owner of `public_key`.
+pub fn verify(public_key: &[u8], manifest: &[u8], signature: &[u8]) -> bool {
+    fyber_kem::mldsa::verify(public_key, CONTEXT, &[manifest], signature)
+}
