@@ -30,6 +30,9 @@ mod info;
 mod manage;
 mod name;
 pub mod outputs;
+mod package;
+#[doc(hidden)]
+pub mod patch;
 mod server;
 mod store;
 mod sys;
@@ -49,6 +52,7 @@ pub use manage::{
     Credential, DEFAULT_COMMAND_EXPIRY, Enrolled, Gateway, MAX_BATCH, NewDevice, PublicKeys,
 };
 pub use name::{MAX_DEVICE_NAME, check_device_name};
+pub use package::{BadPackage, Package};
 pub use server::{Handle, Running, Server};
 pub use store::Store;
 pub use time::Timestamp;

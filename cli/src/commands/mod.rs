@@ -15,6 +15,7 @@ mod manual;
 mod node;
 mod readings;
 mod rescue;
+mod update;
 
 use std::path::PathBuf;
 
@@ -85,6 +86,9 @@ enum Action {
     /// Rotate the gateway's keys, or export their public halves
     #[command(subcommand, alias = "keys")]
     Key(key::Action),
+    /// Sign firmware, and roll it out to devices
+    #[command(subcommand, alias = "updates")]
+    Update(update::Action),
     /// Check a configuration
     #[command(subcommand)]
     Config(gateway::ConfigAction),
@@ -150,6 +154,7 @@ impl Cli {
             Action::Command(action) => action.run(&mut global.open_store()?, console),
             Action::Credential(action) => action.run(console),
             Action::Key(action) => action.run(&mut global.open()?, console),
+            Action::Update(action) => action.run(console),
             Action::Config(action) => action.run(&global, console),
             Action::Backup { folder } => gateway::backup(&global.open_store()?, &folder, console),
             Action::Check => rescue::check(&global, console),
