@@ -132,6 +132,13 @@ pub enum Error {
     #[non_exhaustive]
     NotWaiting { id: u64, state: CommandState },
 
+    #[error("no image has the version {version:?}; `fyber update list` shows those that there are")]
+    #[non_exhaustive]
+    UnknownVersion { version: String },
+    #[error("{version:?} has no rollout; `fyber update rollouts` shows those that there are")]
+    #[non_exhaustive]
+    UnknownRollout { version: String },
+
     /// A request that is past a limit or contradicts itself.
     #[error("{cause}")]
     #[non_exhaustive]

@@ -41,12 +41,13 @@ pub mod testing;
 mod time;
 mod value;
 
-pub use config::{Config, DEFAULT_PORT, Database, Retention};
+pub use config::{Config, DEFAULT_PORT, Database, Retention, UpdateConfig};
 pub use error::{Error, Result};
 pub use fyber_proto::{KeyId, Suite};
 pub use info::{
-    Check, CommandInfo, CommandState, DeviceDetails, DeviceInfo, DeviceKey, Failure, KeyInfo,
-    LinkEvent, Page, ReadingQuery, Reset, Salvage, ServerStatus, Status, StoredReading,
+    Check, CommandInfo, CommandState, DeviceDetails, DeviceInfo, DeviceKey, Failure, ImageInfo,
+    KeyInfo, LinkEvent, Page, ReadingQuery, Reset, RolloutInfo, RolloutOptions, RolloutState,
+    Salvage, ServerStatus, Status, StoredReading, UpdateInfo, UpdateState,
 };
 pub use manage::{
     Credential, DEFAULT_COMMAND_EXPIRY, Enrolled, Gateway, MAX_BATCH, NewDevice, PublicKeys,

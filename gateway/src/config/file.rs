@@ -65,6 +65,8 @@ struct File {
     classes: BTreeMap<Text, ClassTable>,
     #[serde(default)]
     retention: RetentionTable,
+    #[serde(default)]
+    updates: UpdatesTable,
     #[cfg(feature = "mqtt")]
     mqtt: Option<Spanned<super::MqttConfig>>,
     #[cfg(not(feature = "mqtt"))]
@@ -92,6 +94,12 @@ struct ClassTable {
 #[serde(deny_unknown_fields, expecting = "the table [retention]")]
 struct RetentionTable {
     max_age: Option<Text>,
+    max_size: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "the table [updates]")]
+struct UpdatesTable {
     max_size: Option<Text>,
 }
 
@@ -135,6 +143,9 @@ impl File {
         let RetentionTable { max_age, max_size } = &self.retention;
         config.retention.max_age = max_age.as_ref().map(|t| duration(t, 100 * YEAR)).transpose()?;
         config.retention.max_size = max_size.as_ref().map(size).transpose()?;
+        if let Some(text) = &self.updates.max_size {
+            config.updates.max_size = size(text)?;
+        }
         for (value, least, limit) in [
             (self.limits.cookie_threshold, 0, &mut config.limits.cookie_threshold),
             (self.limits.handshakes, 1, &mut config.limits.handshakes),
@@ -289,6 +300,7 @@ mod tests {
             ("[retention]\nmax_age = \"30\"", "not a duration"),
             ("[retention]\nmax_size = \"20\"", "at least 1MB"),
             ("[retention]\nmax_size = \"1,5GB\"", "not a size"),
+            ("[updates]\nmax_size = \"lots\"", "line 2: \"lots\" is not a size"),
             ("[limits]\njobs = 0", "line 2: expected 1 to"),
             ("[limits]\n\njobs = ", "line 3: "),
         ] {

@@ -47,6 +47,8 @@ pub struct Config {
     pub classes: BTreeMap<String, Arc<Class>>,
     /// When readings are deleted.
     pub retention: Retention,
+    /// What firmware images may take of the store.
+    pub updates: UpdateConfig,
     /// The MQTT output.
     #[cfg(feature = "mqtt")]
     pub mqtt: MqttConfig,
@@ -67,6 +69,20 @@ pub struct Retention {
     pub max_size: Option<u64>,
 }
 
+/// What firmware images may take of the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UpdateConfig {
+    /// The bytes of all images together. They do not count towards [`Retention::max_size`].
+    pub max_size: u64,
+}
+
+impl Default for UpdateConfig {
+    fn default() -> Self {
+        Self { max_size: 1_000_000_000 }
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -75,6 +91,7 @@ impl Default for Config {
             default_class: "standard".to_owned(),
             classes: Policy::default_classes(),
             retention: Retention::default(),
+            updates: UpdateConfig::default(),
             #[cfg(feature = "mqtt")]
             mqtt: Default::default(),
             limits: Limits::default(),

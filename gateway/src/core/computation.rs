@@ -1,4 +1,4 @@
-//! KEM work, packed up so that it can run off the network task.
+//! KEM work and work on images, packed up so that it can run off the network task.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use fyber_proto::wire::Writer;
 use fyber_proto::wire::call::Response;
 use fyber_proto::{KeyId, Secret, Suite};
 
+use super::downloads::{Made, Preparation};
 use super::ids::Serial;
 use super::keyring::StaticKey;
 
-/// Tens of microseconds of KEM work.
+/// Tens of microseconds of KEM work, unless it [is slow](Self::is_slow).
 pub struct Computation(pub(super) Box<Work>);
 
 /// The result of a [`Computation`].
@@ -42,12 +43,14 @@ pub(super) enum Work {
         randomness: Secret,
         welcome: Welcome,
     },
+    Prepare(Preparation),
 }
 
 pub(super) enum Outcome {
     Opened(Serial, Result<Box<FirstMessage>, HandshakeError>),
     Replied(Serial, Result<Box<Reply>, HandshakeError>),
     Rekeyed(Serial, Result<Box<Reply>, HandshakeError>),
+    Prepared(Made),
 }
 
 pub(super) struct FirstMessage {
@@ -62,9 +65,15 @@ pub(super) struct Reply {
 }
 
 impl Computation {
+    /// True of work on a firmware image. That may take seconds, so handshakes must not queue behind it.
+    pub fn is_slow(&self) -> bool {
+        matches!(*self.0, Work::Prepare(_))
+    }
+
     /// Does the work.
     pub fn run(self) -> Computed {
         Computed(match *self.0 {
+            Work::Prepare(preparation) => Outcome::Prepared(preparation.run()),
             Work::Open { serial, suite, key_id, key, mut message } => {
                 let opened = Responder::open(suite, key_id, &key.private, &key.hash, &mut message);
                 let first = |(responder, hello)| {

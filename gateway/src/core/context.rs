@@ -6,6 +6,7 @@ use fyber_proto::Secret;
 use fyber_proto::hash::{Generator, MacKey};
 
 use super::clock::Now;
+use super::downloads::Downloads;
 use super::drops::DropReason;
 use super::ids::DeviceRow;
 use super::job::{Job, NoteFailure, Query};
@@ -21,6 +22,7 @@ pub(super) struct Context {
     pub(super) policy: Policy,
     pub(super) cookies: Cookies,
     pub(super) sensors: SensorPool,
+    pub(super) downloads: Downloads,
     pub(super) out: Output,
     pub(super) throttle: Throttle,
     generator: Generator,
@@ -37,6 +39,7 @@ impl Context {
             policy,
             cookies: Cookies::new(cookie_key),
             sensors: SensorPool::default(),
+            downloads: Downloads::default(),
             out: Output::default(),
             throttle: Throttle::default(),
             generator,

@@ -7,6 +7,7 @@ mod clock;
 mod computation;
 mod context;
 mod datagram;
+mod downloads;
 mod drops;
 mod handshakes;
 mod ids;
@@ -118,6 +119,9 @@ impl Core {
                     self.sessions.begin(cx, handshakes, &device, confirmed, &records);
                 }
             }
+            Outcome::ReadImage(image, bytes) => {
+                cx.downloads.handle_read(now, &mut cx.out, image, bytes)
+            }
             Outcome::NoteFailure((), Ok(()) | Err(Failed)) => {}
             outcome => self.sessions.handle_outcome(cx, outcome),
         }
@@ -130,10 +134,11 @@ impl Core {
 
     /// Takes in the result of a computation.
     pub fn handle_computed(&mut self, now: Now, computed: Computed) {
-        use computation::Outcome::{Opened, Rekeyed, Replied};
+        use computation::Outcome::{Opened, Prepared, Rekeyed, Replied};
         let cx = self.cx.at(now);
         cx.out.computation_done();
         match computed.0 {
+            Prepared(made) => self.sessions.handle_made(cx, made),
             Opened(serial, first) => self.handshakes.full_opened(cx, serial, first),
             Replied(serial, reply) => self.handshakes.full_replied(cx, serial, reply),
             Rekeyed(serial, reply) => {
@@ -147,17 +152,24 @@ impl Core {
     /// Forgets the handshakes and sessions whose nodes have not come back.
     pub fn handle_timeout(&mut self, now: Now) {
         self.handshakes.expire(self.cx.at(now));
+        self.sessions.put_off_fetches(&mut self.cx);
         if now.monotonic >= self.next_sweep {
             self.next_sweep = now.monotonic.after_millis(SWEEP_MILLIS);
             self.sessions.sweep(now);
             self.cx.throttle.sweep(now.monotonic);
+            self.cx.downloads.sweep(now);
         }
     }
 
     /// When [`handle_timeout`](Self::handle_timeout) is next due.
     pub fn deadline(&self) -> Option<Instant> {
-        let has_leftovers = self.sessions.len() + self.cx.throttle.count() > 0;
-        self.handshakes.deadline().into_iter().chain(has_leftovers.then_some(self.next_sweep)).min()
+        let has_leftovers =
+            self.sessions.len() + self.cx.throttle.count() > 0 || !self.cx.downloads.is_empty();
+        let sweep = has_leftovers.then_some(self.next_sweep);
+        [self.handshakes.deadline(), self.cx.downloads.deadline(), sweep]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The next datagram to send.
@@ -178,7 +190,7 @@ impl Core {
         self.cx.out.jobs.pop_front()
     }
 
-    /// The next piece of KEM work, to be run on any thread.
+    /// The next piece of KEM work, or work on an image, to be run on any thread.
     pub fn poll_computation(&mut self) -> Option<Computation> {
         self.cx.out.computations.pop_front()
     }

@@ -102,7 +102,7 @@ impl Output {
 
     pub(super) fn compute(&mut self, work: Work) {
         self.computing += 1;
-        self.counters.computations += 1;
+        self.counters.computations += u64::from(!matches!(work, Work::Prepare(_)));
         self.computations.push_back(Computation(Box::new(work)));
     }
 

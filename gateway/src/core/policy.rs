@@ -11,7 +11,8 @@ use super::keyring::Keyring;
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// What this gateway understands beyond version 1.
-pub(super) const FEATURES: Features = Features::COMPACT_BATCHES.union(Features::RESETS);
+pub(super) const FEATURES: Features =
+    Features::COMPACT_BATCHES.union(Features::RESETS).union(Features::UPDATES);
 
 /// The suites and timers of a group of devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +52,7 @@ pub struct Limits {
     /// KEM computations waiting, beyond which first messages are dropped.
     pub computations: usize,
     /// Calls and Resumes a second for one device, beyond which it is told to come back later. A Full
-    /// or a Rekey counts as ten, and a device may run 20 seconds ahead.
+    /// or a Rekey counts as ten, a fetch of firmware as a tenth, and a device may run 20 seconds ahead.
     pub device_rate: usize,
 }
 

@@ -101,6 +101,11 @@ impl Terms {
         !device.revoked && has_its_keys && device.class == *self.class_name
     }
 
+    /// Whether the session may carry firmware updates.
+    pub(super) fn may_update(&self) -> bool {
+        self.features.contains(Features::UPDATES) && !self.is_for_maintenance
+    }
+
     pub(super) fn is_overdue(&self, now: Now) -> bool {
         now.monotonic.millis_since(self.confirmed_at) >= self.life_millis
     }

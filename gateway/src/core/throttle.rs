@@ -24,13 +24,15 @@ const BURST_MICROS: u64 = 20_000_000;
 const THROTTLED_MILLIS: u64 = 60_000;
 const MOST_NAMES: usize = 100;
 
-/// What a request counts for against [`Limits::device_rate`].
+/// What a request counts for against [`Limits::device_rate`], in tenths.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Cost {
-    /// A call, or a Resume.
-    Job = 1,
+    /// A call for firmware, which is served from memory.
+    Fetch = 1,
+    /// Any other call, or a Resume.
+    Job = 10,
     /// A Full or a Rekey.
-    KemWork = 10,
+    KemWork = 100,
 }
 
 struct Throttled {
@@ -88,9 +90,17 @@ impl Throttle {
         if until.saturating_sub(now) >= BURST_MICROS {
             return false;
         }
-        let micros = cost as u64 * 1_000_000 / limits.device_rate.max(1) as u64;
+        let micros = cost as u64 * 100_000 / limits.device_rate.max(1) as u64;
         *until = now.max(*until).saturating_add(micros);
         true
+    }
+
+    /// Whether the device has used half of what it may ahead of time.
+    pub(super) fn is_half_spent(&self, now: Instant, device: DeviceRow) -> bool {
+        let now = now.as_millis().saturating_mul(1000);
+        self.used_until
+            .get(&device)
+            .is_some_and(|until| until.saturating_sub(now) >= BURST_MICROS / 2)
     }
 
     /// Notes a refusal. Returns true once a minute for each device, when that is worth a record.

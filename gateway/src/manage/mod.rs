@@ -4,10 +4,14 @@ mod database;
 mod enrol;
 mod factory;
 mod fleet;
+mod images;
 mod keys;
 mod provision;
 mod rescue;
+mod rollouts;
 mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::fs::File;

@@ -38,10 +38,20 @@ pub(super) fn in_steps<T>(
         })?;
         done += some.len();
         if done < devices.len() {
-            std::thread::sleep((start.elapsed() / 2).clamp(SHORTEST_REST, LONGEST_REST));
+            rest(start);
         }
     }
     Ok(())
+}
+
+/// Runs one of many transactions, and then leaves the store to others for a moment.
+pub(super) fn step<T>(change: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    change().inspect(|_| rest(start))
+}
+
+fn rest(busy_since: Instant) {
+    std::thread::sleep((busy_since.elapsed() / 2).clamp(SHORTEST_REST, LONGEST_REST));
 }
 
 /// Programs match on the variant, so one that has no text for the `note` leaves it to the log.

@@ -190,8 +190,7 @@ impl Network {
             self.handle.ask(Request::Jobs(jobs));
         }
         while let Some(computation) = self.core.poll_computation() {
-            // If the pool has died, its closed channel of results ends the server.
-            let _ = self.pool.work.send(computation);
+            self.pool.submit(computation);
         }
         let mut payloads = std::mem::take(&mut self.payloads);
         let next = || {

@@ -15,7 +15,7 @@ use crate::core::{Change, Job, Policy, Report};
 use crate::folder::{Seeds, ServerLock};
 use crate::store::Pruned;
 use crate::sys::Throttle;
-use crate::{Config, Error, Gateway, Result};
+use crate::{Config, Error, Gateway, Result, Timestamp};
 
 /// How often the operator's changes are looked for.
 const WATCH_PERIOD: Duration = Duration::from_millis(100);
@@ -225,6 +225,8 @@ impl StoreThread {
 
     /// Tells the core of the devices and keys that have changed.
     fn forward_changes(&mut self, outbox: &Outbox) -> Result<()> {
+        // The store knows the time only from jobs, and a fleet that has fallen silent brings none.
+        self.gateway.store().note_time(Timestamp::now());
         let changes = self.gateway.store().changes()?;
         if !changes.is_empty() {
             let _ = outbox.send(Event::Changes(changes));

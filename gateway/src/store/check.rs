@@ -1,24 +1,25 @@
 //! Reading a whole store, to find what is wrong with it.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::Path;
 
 use fyber_proto::Suite;
 
-use super::Store;
 use super::copy::{self, Table};
 use super::readings::BLOCK_BITS;
 use super::shared::VERSION;
 use super::sql::{Access, Cell, Db, Fault, SqlResult};
 use super::sqlite::file::{blank, steps_taken};
+use super::{Store, images};
 use crate::name::fold;
-use crate::{Check, Database, Error, Result};
+use crate::{Check, Database, Error, Result, RolloutState, UpdateState};
 
 /// Why a handle that examines a store cannot write to it.
 pub(super) const ONLY_EXAMINED: &str = "it was opened only to be read";
 /// More of SQLite's own findings than this would tell an operator nothing new.
 const FINDINGS_SHOWN: usize = 10;
-/// The version that brought retention's accounts.
+/// The version that brought retention's accounts, and images.
 const FIRST_WITH_ACCOUNTS: usize = 2;
 
 /// What the code relies on in each row of a table, beyond what the schema enforces.
@@ -75,7 +76,30 @@ pub(super) fn value_rules() -> Vec<Rule> {
         rule("readings", &format!("id > 0 AND number >= 0 AND {has_value}"), bad),
         rule("newest", &format!("reading >= 0 AND {has_value}"), bad),
         rule("cursors", "position >= 0", bad),
+        rule(
+            "rollouts",
+            &format!(
+                "{} AND {} AND pause_percent BETWEEN 0 AND 100 AND silence_millis >= 0",
+                is_among(RolloutState::ALL),
+                fit(&["max_downloads", "pause_after"], 32)
+            ),
+            bad,
+        ),
+        rule(
+            "updates",
+            &format!(
+                "{} AND {} AND length(sequence) = 8 AND length(base) = 8",
+                is_among(UpdateState::ALL),
+                fit(&["round"], 32)
+            ),
+            bad,
+        ),
     ]
+}
+
+fn is_among(states: &[impl Display]) -> String {
+    let names: Vec<_> = states.iter().map(|state| format!("'{state}'")).collect();
+    format!("state IN ({})", names.join(", "))
 }
 
 /// The rules about what a row refers to.
@@ -85,6 +109,7 @@ pub(super) fn reference_rules() -> Vec<Rule> {
     rules.extend([
         rule("devices", "id IN (SELECT device FROM activity)", "lack their row of `activity`"),
         rule("readings", "sensor IN (SELECT id FROM sensors)", "belong to no sensor"),
+        rule("updates", "version IN (SELECT version FROM rollouts)", "belong to no rollout"),
         rule(
             "readings",
             &format!(
@@ -97,7 +122,7 @@ pub(super) fn reference_rules() -> Vec<Rule> {
     rules
 }
 
-const OF_A_DEVICE: [&str; 8] = [
+const OF_A_DEVICE: [&str; 9] = [
     "activity",
     "closed_streams",
     "node_keys",
@@ -106,6 +131,7 @@ const OF_A_DEVICE: [&str; 8] = [
     "commands",
     "readings",
     "newest",
+    "updates",
 ];
 
 impl Store {
@@ -133,6 +159,12 @@ impl Store {
         // Other damage upsets the accounts too, and says more.
         if check.problems.is_empty() && self.db.version()? >= FIRST_WITH_ACCOUNTS {
             check.problems = self.db.transaction(Access::Read, audit)?;
+            for id in images::whole(&self.db)? {
+                let damage = self.db.transaction(Access::Read, |db| images::damage(db, &id))?;
+                check
+                    .problems
+                    .extend(damage.map(|name| format!("{name} is damaged; add it again")));
+            }
         }
         self.check_in_use().map(|()| check)
     }

@@ -3,6 +3,8 @@
 use super::sql::{Cell, Db, Fault, Insert, SqlResult};
 
 const ROWS_AT_ONCE: usize = 4096;
+/// The rows of images are large.
+const CHUNKS_AT_ONCE: usize = 64;
 
 pub(super) struct Table {
     pub(super) name: String,
@@ -27,11 +29,12 @@ pub(super) fn rows(from: &Db, to: &Db, tables: &[Table]) -> SqlResult<()> {
         let columns: Vec<_> = columns.iter().map(String::as_str).collect();
         let into = Insert { table: name, columns: &columns, conflict: "" };
         let (mut cells, mut count) = (Vec::<Cell<'_>>::new(), 0);
+        let at_once = if name == "image_chunks" { CHUNKS_AT_ONCE } else { ROWS_AT_ONCE };
         to.script(&format!("DELETE FROM {name}"))?;
         from.each(&format!("SELECT {} FROM {name}", columns.join(", ")), (), |row| {
             (0..columns.len()).try_for_each(|at| row.get(at).map(|cell| cells.push(cell)))?;
             count += 1;
-            if count % ROWS_AT_ONCE == 0 {
+            if count % at_once == 0 {
                 to.insert_all(&into, &cells)?;
                 cells.clear();
             }

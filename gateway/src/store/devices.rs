@@ -5,6 +5,7 @@
 use fyber_proto::{Secret, Suite, SuiteSet, TicketId};
 use zeroize::Zeroizing;
 
+use super::rollouts::update_waiting;
 use super::sql::{Db, Params, Row, SqlResult, missing_row};
 use crate::core::job::{Device, DeviceRow, FindDevice, KeyState, Registration, Ticket};
 
@@ -15,7 +16,9 @@ macro_rules! select {
             "SELECT d.id, d.name, d.class, d.revoked IS NOT NULL, d.epoch, d.supported_suites,
                  EXISTS (SELECT 1 FROM commands WHERE device = d.id AND finished IS NULL),
                  t.id, t.secret, t.suite, t.allowed_suites, t.full_time, t.issued,
-                 k.suite, k.gateway_key, k.generation, k.candidate_generation, k.rotate",
+                 k.suite, k.gateway_key, k.generation, k.candidate_generation, k.rotate,
+                 d.can_update, ",
+            update_waiting!(),
             $extra,
             " FROM devices d LEFT JOIN tickets t ON t.device = d.id
               LEFT JOIN node_keys k ON k.device = d.id ",
@@ -26,7 +29,8 @@ macro_rules! select {
 
 const TICKET: usize = 7;
 const KEYS: usize = 13;
-const EXTRA: usize = 18;
+const UPDATES: usize = 18;
+const EXTRA: usize = 20;
 
 /// A node's last boot count and number, and when it was last suspected of having a clone.
 #[derive(Clone, Copy, Default)]
@@ -130,6 +134,8 @@ fn locked_out(row: DeviceRow, name: &str) -> Device {
         supported: SuiteSet::EMPTY,
         keys: Vec::new(),
         command_waiting: false,
+        can_update: false,
+        update_waiting: false,
     }
 }
 
@@ -156,8 +162,21 @@ fn read_device(from: &dyn Row) -> SqlResult<Device> {
     let (row, name, class, revoked, epoch, supported, command_waiting) = from.unpack()?;
     let (name, supported) = (String::into(name), SuiteSet::from_bits(supported));
     let ticket = from.get::<Option<_>>(TICKET)?.map(|id| read_ticket(id, from)).transpose()?;
-    let keys = Vec::new();
-    Ok(Device { row, name, class, revoked, epoch, ticket, supported, keys, command_waiting })
+    let (keys, can_update, update_waiting) =
+        (Vec::new(), from.get(UPDATES)?, from.get(UPDATES + 1)?);
+    Ok(Device {
+        row,
+        name,
+        class,
+        revoked,
+        epoch,
+        ticket,
+        supported,
+        keys,
+        command_waiting,
+        can_update,
+        update_waiting,
+    })
 }
 
 fn read_ticket(id: [u8; 8], row: &dyn Row) -> SqlResult<Ticket> {

@@ -25,6 +25,7 @@ pub(super) enum Event {
     Clone,
     Gap,
     Reset,
+    Update,
 }
 
 impl Event {
@@ -41,6 +42,7 @@ impl Event {
             Self::Clone => "clone",
             Self::Gap => "gap",
             Self::Reset => "reset",
+            Self::Update => "update",
         }
     }
 }

@@ -6,10 +6,11 @@
 use super::activity::{self, Ledger};
 use super::held::Held;
 use super::readings::Appender;
+use super::rollouts::Watch;
 use super::sql::{Access, Db, Fault, Lock, SqlError, SqlResult};
-use super::{Store, commands, devices, history, registry, sessions};
+use super::{Store, commands, devices, history, images, registry, rollouts, sessions};
 use crate::core::job::{Change, DeviceRow, Job, Poll, Polled, Report, Task};
-use crate::{Error, Result};
+use crate::{Error, Result, Timestamp};
 
 /// Jobs are failing.
 pub(super) struct Outage {
@@ -40,6 +41,7 @@ impl Store {
             return fail(jobs);
         }
         self.held.now = jobs.last().map_or(self.held.now, |job| job.unix_millis);
+        self.note_time(Timestamp::from_unix_millis(self.held.now));
         if jobs.iter().all(|job| changed_device(job).is_none()) {
             return self.execute_reads(jobs);
         }
@@ -65,9 +67,12 @@ impl Store {
     }
 
     /// The devices that operators have changed since the last call, or since the store was opened,
-    /// and those with a command that is no longer held back for the clock.
+    /// and those with a command that is no longer held back for the clock. This is also when a
+    /// rollout pauses itself.
     pub fn changes(&mut self) -> Result<Vec<Change>> {
         self.check_files()?;
+        // Whatever makes this fail also fails jobs, and is reported then.
+        let _ = self.review_rollouts();
         let Some(reported) = self.revision else {
             return self.start_watching().map(|()| Vec::new());
         };
@@ -106,7 +111,14 @@ impl Store {
             let mut ledger = activity::lock(db, jobs.iter().filter_map(changed_device))?;
             let (mut appender, mut reports) = (Appender::default(), Vec::with_capacity(jobs.len()));
             for job in jobs {
-                reports.push(run(db, &mut ledger, &mut appender, &mut self.held, job)?);
+                reports.push(run(
+                    db,
+                    &mut ledger,
+                    &mut appender,
+                    &mut self.held,
+                    &mut self.watch,
+                    job,
+                )?);
             }
             ledger.save(db)?;
             let stored = appender.finish(db, &mut self.sensors)?;
@@ -166,13 +178,15 @@ fn fail(jobs: &[Job]) -> Vec<Report> {
 
 fn changed_device(job: &Job) -> Option<DeviceRow> {
     Some(match &job.task {
-        Task::FindDevice(_) | Task::FindTicket(_) => return None,
+        Task::FindDevice(_) | Task::FindTicket(_) | Task::ReadImage(_) => return None,
         Task::Confirm(asked) => asked.query.device,
         Task::Readings(asked) => asked.query.device,
         Task::Poll(asked) => asked.query.device,
         Task::Describe(asked) => asked.query.device,
         Task::NodeKey(asked) => asked.query.device,
         Task::Reset(asked) => asked.query.device,
+        Task::Update(asked) => asked.query.device,
+        Task::Fetch(asked) => asked.query.device,
         Task::NoteFailure(asked) => asked.query.device,
     })
 }
@@ -182,6 +196,7 @@ fn look_up(db: &Db, job: &Job) -> SqlResult<Report> {
     match &job.task {
         Task::FindDevice(asked) => asked.answer(|query| devices::find(db, query)),
         Task::FindTicket(asked) => asked.answer(|query| devices::find_by_ticket(db, query.0)),
+        Task::ReadImage(asked) => asked.answer(|query| images::read(db, query)),
         _ => Ok(job.failed()),
     }
 }
@@ -191,11 +206,12 @@ fn run<'a>(
     ledger: &mut Ledger,
     appender: &mut Appender<'a>,
     held: &mut Held,
+    watch: &mut Watch,
     job: &'a Job,
 ) -> SqlResult<Report> {
     let now = job.unix_millis;
     match &job.task {
-        Task::FindDevice(_) | Task::FindTicket(_) => look_up(db, job),
+        Task::FindDevice(_) | Task::FindTicket(_) | Task::ReadImage(_) => look_up(db, job),
         Task::Confirm(asked) => asked.answer(|query| sessions::confirm(db, ledger, query, now)),
         Task::Readings(asked) => asked.answer(|batch| {
             let activity = ledger.mark_seen(batch.device, batch.address, now)?;
@@ -210,6 +226,14 @@ fn run<'a>(
         }),
         Task::NodeKey(asked) => asked.answer(|query| sessions::register_key(db, query)),
         Task::Reset(asked) => asked.answer(|query| history::note_reset(db, query, now)),
+        Task::Update(asked) => asked.answer(|query| {
+            ledger.mark_seen(query.device, query.address, now)?;
+            rollouts::report(db, watch, query, now)
+        }),
+        Task::Fetch(asked) => asked.answer(|query| {
+            ledger.mark_seen(query.device, query.address, now)?;
+            rollouts::renew_place(db, watch, query, now)
+        }),
         Task::NoteFailure(asked) => {
             asked.answer(|query| history::note_failure(db, query.device, &query.cause, now))
         }

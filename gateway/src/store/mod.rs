@@ -14,6 +14,7 @@ mod devices;
 mod fleet;
 mod held;
 mod history;
+mod images;
 mod jobs;
 #[cfg(feature = "mqtt")]
 mod newest;
@@ -25,6 +26,7 @@ mod query;
 mod readings;
 mod registry;
 mod retention;
+mod rollouts;
 mod salvage;
 mod sensors;
 mod sessions;
@@ -37,10 +39,12 @@ pub(crate) mod tests;
 use std::fmt;
 use std::path::PathBuf;
 
+pub(crate) use self::images::IMAGE_STEP;
 #[cfg(feature = "mqtt")]
 pub(crate) use self::newest::Newest;
 pub(crate) use self::registry::{Enrolment, NodeKey};
 pub(crate) use self::retention::Pruned;
+pub(crate) use self::rollouts::{Candidate, Sweep};
 #[cfg(feature = "http")]
 pub(crate) use self::sql::Interrupt;
 use self::sql::{Access, Db, Lock, SqlResult};
@@ -67,6 +71,7 @@ pub struct Store {
     /// Retention's clock, as this handle last saw it.
     service_millis: Option<i64>,
     held: held::Held,
+    watch: rollouts::Watch,
     /// The readings that `max_size` takes next.
     round: Option<retention::Round>,
     /// Only a server keeps one.
@@ -95,6 +100,7 @@ impl Store {
             revision: None,
             service_millis: None,
             held: Default::default(),
+            watch: Default::default(),
             round: None,
             reserve: None,
             outage: None,

@@ -4,7 +4,7 @@ use fyber_proto::{DeviceId, KeyId, Suite};
 
 use super::history::{self, Event};
 use super::sql::{Db, Lock, SqlResult};
-use super::{Store, activity, commands, devices, next_id, sessions};
+use super::{Store, activity, commands, devices, next_id, rollouts, sessions};
 use crate::core::job::{Device, DeviceRow};
 use crate::name::fold;
 use crate::{Error, Result, Timestamp};
@@ -107,6 +107,7 @@ impl Store {
             if db.change(sql, (now, row))? > 0 {
                 sessions::remove_ticket(db, row)?;
                 commands::cancel_all(db, row, now)?;
+                rollouts::leave(db, row)?;
                 history::record(db, row, Event::Revoked, "", now)?;
                 announce(db, row)?;
             }
@@ -246,7 +247,7 @@ fn replace(db: &Db, row: DeviceRow, new: &Enrolment, now: Timestamp) -> SqlResul
         "UPDATE devices SET credential_id = ?, class = ?, enrolled = ?, revoked = NULL,
              epoch = epoch + 1, suite = NULL, supported_suites = 0, firmware = NULL,
              boot_count = NULL, boot_nonce = NULL, clone_warning = NULL, failure_time = NULL,
-             failure = NULL
+             failure = NULL, can_update = false
          WHERE id = ?",
         (new.id.0, &new.class, now.unix_millis(), row),
     )?;
@@ -254,6 +255,7 @@ fn replace(db: &Db, row: DeviceRow, new: &Enrolment, now: Timestamp) -> SqlResul
     db.run("DELETE FROM resets WHERE device = ?", [row])?;
     sessions::remove_ticket(db, row)?;
     commands::abandon_sent(db, row, now.unix_millis())?;
+    rollouts::start_over(db, row, now)?;
     announce(db, row)?;
     Ok(row)
 }

@@ -12,8 +12,16 @@ pub(super) fn confirm(
     confirmation: &Confirmation,
     now: i64,
 ) -> SqlResult<Option<Box<Device>>> {
-    let &Confirmation { device: row, address, epoch, ticket_seen, ref new_ticket, full, boot } =
-        confirmation;
+    let &Confirmation {
+        device: row,
+        address,
+        epoch,
+        ticket_seen,
+        ref new_ticket,
+        full,
+        boot,
+        can_update,
+    } = confirmation;
     let (device, boots) = devices::load_with_boots(db, row)?;
     let ticket = device.ticket.as_ref().map(|ticket| ticket.id);
     // SECURITY: An exchange made with a credential or key that has been replaced does not count.
@@ -37,6 +45,9 @@ pub(super) fn confirm(
     };
     if let Some(ticket) = new_ticket {
         replace_ticket(db, row, ticket)?;
+    }
+    if can_update.is_some_and(|can_update| can_update != device.can_update) {
+        db.run("UPDATE devices SET can_update = ? WHERE id = ?", (can_update, row))?;
     }
     ledger.mark_seen(row, address, now)?;
     history::record(db, row, event, &detail, now)?;

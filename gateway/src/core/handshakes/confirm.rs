@@ -149,6 +149,7 @@ impl Candidate {
             }),
             full: if let Made::Full { proof, .. } = self.made { Some(proof) } else { None },
             boot,
+            can_update: (!terms.is_for_maintenance).then(|| terms.may_update()),
         }
     }
 

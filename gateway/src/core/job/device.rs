@@ -20,6 +20,10 @@ pub(crate) struct Device {
     pub(crate) keys: Vec<KeyState>,
     /// Whether any command is waiting or sent, expired or not.
     pub(crate) command_waiting: bool,
+    /// Whether its last ordinary session had the feature for updates. That only tells the operator.
+    pub(crate) can_update: bool,
+    /// Whether a report on its firmware would lead to an offer, a go-ahead or an outcome.
+    pub(crate) update_waiting: bool,
 }
 
 /// A device whose row an operator has changed: revoked, moved, given a command, and so on.

@@ -6,10 +6,12 @@
 
 mod device;
 mod queries;
+mod updates;
 
 pub use self::device::Change;
 pub(crate) use self::device::{Device, KeyState, Ticket};
 pub(crate) use self::queries::*;
+pub(crate) use self::updates::*;
 pub(crate) use super::ids::DeviceRow;
 use super::ids::{CallRef, Serial};
 
@@ -66,6 +68,9 @@ jobs! {
     Describe(Describe, CallRef) -> ();
     NodeKey(RegisterKey, CallRef) -> bool;
     Reset(NoteReset, CallRef) -> ();
+    Update(ReportFirmware, CallRef) -> Advice;
+    Fetch(RenewPlace, Fetch) -> Advice;
+    ReadImage(ReadImage, Image) -> Vec<u8>;
     NoteFailure(NoteFailure, ()) -> ();
 }
 

@@ -48,6 +48,8 @@ pub(crate) struct Confirmation {
     /// same count with another number, means two nodes share the identity (or one's flash was
     /// rolled back or erased): the store warns, and remembers it for the operator.
     pub(crate) boot: Option<(u32, u16)>,
+    /// Becomes [`Device::can_update`]. A maintenance session does not say.
+    pub(crate) can_update: Option<bool>,
 }
 
 /// What a confirmed Full has shown.

@@ -54,13 +54,7 @@ pub(super) fn handle_step(
         Reaction::Answer(wanted) => session.answer_call(cx, wanted),
         Reaction::Complete(message) => {
             let handled = handle_request(cx, rekeys, session, id, held, &message);
-            return handled.inspect_err(|reason| match reason {
-                DropReason::BadFrame | DropReason::NotAllowed => {
-                    session.respond(cx, id, &Response::Refused);
-                }
-                // Should the notice be lost, the node's next try gets another.
-                _ => session.forget_call(id),
-            });
+            return handled.inspect_err(|&reason| session.reject_call(cx, id, reason));
         }
     }
     Ok(())
@@ -85,9 +79,11 @@ fn handle_request(
         // SECURITY: Calls cannot grow the store's queue beyond its bound. [deleted: false]
         _ if cx.is_overloaded() => Err(DropReason::Overloaded),
         _ => {
-            // A backlog of long readings takes a call for each, and has no rate to keep to.
-            if request != Request::Readings {
-                cx.charge(session.terms.device, Cost::Job)?;
+            match request {
+                // A backlog of long readings takes a call for each, and has no rate to keep to.
+                Request::Readings => (),
+                Request::Fetch { .. } => cx.charge(session.terms.device, Cost::Fetch)?,
+                _ => cx.charge(session.terms.device, Cost::Job)?,
             }
             services::handle_request(cx, session, Incoming { id, held, tail: tail.0 }, request)
         }

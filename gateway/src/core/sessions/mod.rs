@@ -14,10 +14,12 @@ use fyber_proto::wire::call::Response;
 use fyber_proto::wire::frame::Frame;
 
 use self::calls::Rekeys;
+use self::services::fetch;
 use self::table::Table;
 use super::clock::Now;
 use super::context::Context;
 use super::datagram::Path;
+use super::downloads::Made;
 use super::drops::DropReason;
 use super::handshakes::{Confirmed, Handshakes, HeldRecord};
 use super::ids::{CallRef, SessionIndex, SessionRef};
@@ -108,8 +110,32 @@ impl Sessions {
 
     /// Takes in an operator's change to a device, and tells its node of a new task.
     pub(super) fn handle_change(&mut self, cx: &mut Context, device: &Device) {
+        // SECURITY: A download ends at once when its rollout is paused or cancelled.
+        cx.downloads.forget(device.row);
         if let Some(session) = self.0.refresh(&cx.policy, device) {
             session.send_short(cx, &Frame::Notice(session.status));
+        }
+    }
+
+    /// Takes in an image or a patch, and serves the calls that have waited for it.
+    pub(super) fn handle_made(&mut self, cx: &mut Context, made: Made) {
+        for call in cx.downloads.handle_made(cx.now, made) {
+            self.0
+                .slots
+                .get_mut(call.session)
+                .into_iter()
+                .for_each(|it| fetch::resume(cx, it, call));
+        }
+    }
+
+    /// Tells the nodes whose image or patch is still not ready to come back.
+    pub(super) fn put_off_fetches(&mut self, cx: &mut Context) {
+        for call in cx.downloads.take_overdue(cx.now) {
+            self.0
+                .slots
+                .get_mut(call.session)
+                .into_iter()
+                .for_each(|it| fetch::put_off(cx, it, call));
         }
     }
 

@@ -66,6 +66,11 @@ impl Session {
         CallRef { session: self.reference, id }
     }
 
+    /// Sets the bit that asks for a report on the firmware, if the node knows it.
+    pub(super) fn note_update(&mut self, is_waiting: bool) {
+        self.status = self.status.with(Status::UPDATE, is_waiting && self.terms.may_update());
+    }
+
     fn send(&mut self, cx: &mut Context, frame: &Frame<'_>) -> Result<(), Unproven> {
         seal_frame(&mut self.channel, frame, |record| self.peer.send(&mut cx.out, record))
             .unwrap_or(Ok(()))
@@ -96,6 +101,17 @@ impl Session {
             self.forget_call(id);
         }
         self.refuse(cx, DropReason::StoreFailed);
+    }
+
+    /// Ends a call that was not acted on: for good, or until the node tries again.
+    pub(super) fn reject_call(&mut self, cx: &mut Context, id: u8, reason: DropReason) {
+        match reason {
+            DropReason::BadFrame | DropReason::NotAllowed => {
+                self.respond(cx, id, &Response::Refused);
+            }
+            // Should the notice be lost, the node's next try gets another.
+            _ => self.forget_call(id),
+        }
     }
 
     /// Lets the node's next try start the call afresh.

@@ -75,10 +75,12 @@ impl Table {
             return None;
         }
         let session = self.slots.get_mut(reference)?;
-        let status = Status::default()
+        let before = session.status;
+        session.status = Status::default()
             .with(Status::COMMAND, device.command_waiting)
             .with(Status::KEYS, keys::has_updates(policy, device));
-        let is_news = status.0 & !std::mem::replace(&mut session.status, status).0 != 0;
+        session.note_update(device.update_waiting);
+        let is_news = session.status.0 & !before.0 != 0;
         is_news.then_some(session)
     }
 

@@ -32,3 +32,56 @@ CREATE TABLE resets (
     cause TEXT NOT NULL,
     addresses TEXT NOT NULL
 );
+
+ALTER TABLE devices ADD COLUMN can_update BOOLEAN NOT NULL DEFAULT false;
+
+CREATE TABLE images (
+    id BYTEA PRIMARY KEY,
+    board TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C" NOT NULL,
+    sequence BYTEA NOT NULL,
+    size BIGINT NOT NULL,
+    content_id BYTEA NOT NULL,
+    manifest BYTEA NOT NULL,
+    signature BYTEA NOT NULL,
+    signature_hash BYTEA NOT NULL,
+    added BIGINT,
+    deployed BOOLEAN NOT NULL DEFAULT false,
+    UNIQUE (board, sequence)
+);
+
+CREATE TABLE image_chunks (
+    image BYTEA NOT NULL,
+    number BIGINT NOT NULL,
+    bytes BYTEA NOT NULL,
+    PRIMARY KEY (image, number)
+);
+
+CREATE TABLE rollouts (
+    version TEXT COLLATE "C" PRIMARY KEY,
+    state TEXT NOT NULL,
+    reason TEXT,
+    started BIGINT NOT NULL,
+    epoch BIGINT NOT NULL,
+    max_downloads BIGINT NOT NULL,
+    pause_after BIGINT NOT NULL,
+    pause_percent BIGINT NOT NULL,
+    silence_millis BIGINT NOT NULL
+);
+
+CREATE TABLE updates (
+    device BIGINT PRIMARY KEY,
+    version TEXT COLLATE "C" NOT NULL,
+    state TEXT NOT NULL,
+    reason TEXT,
+    since BIGINT NOT NULL,
+    round BIGINT NOT NULL DEFAULT 0,
+    board TEXT COLLATE "C",
+    sequence BYTEA,
+    epoch BIGINT,
+    base BYTEA,
+    place_until BIGINT,
+    turn BIGINT
+);
+CREATE INDEX updates_by_state ON updates (version, state, epoch, since);
+CREATE INDEX places ON updates (version, place_until) WHERE place_until IS NOT NULL;

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::core::job::DeviceRow;
 use crate::store::readings::{BLOCK, first_id, last_id};
-use crate::store::sensors;
 use crate::store::sql::{Cell, Db, Insert, Lock, Params, Row, SqlResult, missing_row};
+use crate::store::{images, sensors};
 
 /// The tables that [`Tally::recount`] fills.
 pub(in crate::store) const TABLES: [&str; 3] = ["tally", "holdings", "sensor_uses"];
@@ -167,7 +167,9 @@ impl Tally {
     /// The bytes that count towards `max_size`.
     pub(in crate::store) fn used(&self, db: &Db) -> SqlResult<u64> {
         let texts_and_names = (self.weight - READING_WEIGHT * self.readings).max(0);
-        db.used(self.count(), texts_and_names.cast_unsigned())
+        let used = db.used(self.count(), texts_and_names.cast_unsigned())?;
+        // Images have their own budget. Only SQLite's figure is that of the whole database.
+        Ok(used.saturating_sub(if db.as_sqlite().is_some() { images::footprint(db)? } else { 0 }))
     }
 
     /// About how many of those bytes are down to this much of the weight.

@@ -22,6 +22,7 @@ pub(super) fn mend(
     mend_names(copy, report)?;
     stand_in_for_devices(source, copy, default_class, now, report)?;
     super::sensors::complete(source, copy, report)?;
+    super::images::drop_damaged(copy, report)?;
     rebuild_blocks(copy, last)?;
     rebuild_streams(copy)?;
     copy.script(

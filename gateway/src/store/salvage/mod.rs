@@ -3,6 +3,7 @@
 //! The result is as safe as a backup: it has no tickets and no pending commands. Whatever is
 //! uncertain about a device locks that device out.
 
+mod images;
 mod mend;
 mod rows;
 mod sensors;

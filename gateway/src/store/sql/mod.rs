@@ -74,7 +74,7 @@ pub(super) enum Access {
 /// What writers take turns at. Each lock lasts until the transaction ends.
 ///
 /// No transaction can wait for one that waits for it, because all take `Enrolment` and `Operator`
-/// first, then their devices in order, then `Retention`, and `Readings` last.
+/// first, then their devices in order, then `Retention` or `Rollouts`, and `Readings` last.
 #[derive(Clone, Copy)]
 pub(super) enum Lock {
     /// Revisions and the ids of commands, which therefore commit in order.
@@ -84,6 +84,8 @@ pub(super) enum Lock {
     Retention = 3,
     /// The names and ids of devices. A long import holds up no revocation.
     Enrolment = 4,
+    /// The states of rollouts, and the places under their caps.
+    Rollouts = 5,
 }
 
 /// Where rows go in bulk.

@@ -40,3 +40,71 @@ CREATE TABLE resets (
     cause TEXT NOT NULL,
     addresses TEXT NOT NULL
 ) STRICT;
+
+-- Whether the device's last ordinary session had the feature for firmware updates.
+ALTER TABLE devices ADD COLUMN can_update INTEGER NOT NULL DEFAULT 0;
+
+-- Firmware. The columns before `manifest` follow from it. A sequence may take all of 64 bits, so it
+-- is 8 bytes, big-endian.
+CREATE TABLE images (
+    id BLOB PRIMARY KEY,
+    board TEXT NOT NULL,
+    version TEXT NOT NULL,
+    sequence BLOB NOT NULL,
+    size INTEGER NOT NULL,
+    content_id BLOB NOT NULL,
+    manifest BLOB NOT NULL,
+    signature BLOB NOT NULL,
+    -- The gateway has no key, so only this shows damage to the signature.
+    signature_hash BLOB NOT NULL,
+    -- Null while its chunks are being written or deleted.
+    added INTEGER,
+    -- Whether its version has been deployed since it was added.
+    deployed INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (board, sequence)
+) STRICT;
+
+-- An image's bytes, 16 KiB to a row, so that no transaction has to take them all.
+CREATE TABLE image_chunks (
+    image BLOB NOT NULL,
+    number INTEGER NOT NULL,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (image, number)
+) STRICT;
+
+CREATE TABLE rollouts (
+    version TEXT PRIMARY KEY,
+    state TEXT NOT NULL,
+    -- Why it has paused itself.
+    reason TEXT,
+    started INTEGER NOT NULL,
+    -- Rises when it is resumed. Only attempts of the present epoch can pause it.
+    epoch INTEGER NOT NULL,
+    max_downloads INTEGER NOT NULL,
+    pause_after INTEGER NOT NULL,
+    pause_percent INTEGER NOT NULL,
+    silence_millis INTEGER NOT NULL
+) STRICT;
+
+-- Each device's part in a rollout. It has one at most.
+CREATE TABLE updates (
+    device INTEGER PRIMARY KEY,
+    version TEXT NOT NULL,
+    state TEXT NOT NULL,
+    reason TEXT,
+    -- When the state or the reason last changed.
+    since INTEGER NOT NULL,
+    round INTEGER NOT NULL DEFAULT 0,
+    -- The board that it has reported, and the sequence of the image that was chosen for that.
+    board TEXT,
+    sequence BLOB,
+    -- The rollout's epoch when the device was last told to download or install.
+    epoch INTEGER,
+    -- The one image that a patch may be made from for it.
+    base BLOB,
+    -- When its place under the cap runs out, and when its present turn began.
+    place_until INTEGER,
+    turn INTEGER
+) STRICT;
+CREATE INDEX updates_by_state ON updates (version, state, epoch, since);
+CREATE INDEX places ON updates (version, place_until) WHERE place_until IS NOT NULL;

@@ -26,10 +26,6 @@ fn fill(store: &mut Store, readings: u64) {
     store.revoke("b", at(NOW)).unwrap();
 }
 
-fn spoil(store: &Store, sql: &str) {
-    store.db.transaction(Access::Write, |db| db.script(sql)).unwrap();
-}
-
 /// A store on disk, with zeros in place of the pages that `filter` selects from `dbstat`.
 fn with_zeroed(readings: u64, filter: &str) -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();

@@ -18,6 +18,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 use std::sync::Arc;
 
+use fyber_proto::update::{Manifest, SignatureSet};
 use fyber_proto::{DeviceId, ResetCause, Secret, StreamId, Suite, SuiteSet, TicketId};
 
 use super::sql::Access;
@@ -27,7 +28,7 @@ use crate::core::job::{
     Job, NewReading, NoteReset, Poll, Query, Sensor, Ticket,
 };
 use crate::folder::Seeds;
-use crate::{Database, ReadingQuery, StoredReading, Timestamp, Value};
+use crate::{BadPackage, Database, Package, ReadingQuery, StoredReading, Timestamp, Value};
 
 const A: DeviceRow = DeviceRow(1);
 const B: DeviceRow = DeviceRow(2);
@@ -73,11 +74,24 @@ pub(crate) fn damage(store: &Store) {
     store.db.script("ALTER TABLE activity RENAME TO damaged").unwrap();
 }
 
+/// Changes rows as damage would.
+pub(crate) fn spoil(store: &Store, sql: &str) {
+    store.db.transaction(Access::Write, |db| db.script(sql)).unwrap();
+}
+
+/// A package with a signature of the right length, which is all that a gateway checks.
+pub(crate) fn package(version: &str, board: &str, sequence: u64, image: &[u8]) -> Vec<u8> {
+    let (size, hash) = (image.len() as u32, Package::hash_of(image));
+    let manifest = Manifest { board, version, sequence, size, hash, placement: None };
+    let signature = vec![0x5a; SignatureSet::MlDsa65.signature_size()];
+    Package::build(&manifest, image, |_| Ok::<_, BadPackage>(signature)).unwrap()
+}
+
 pub(crate) fn seeds() -> Seeds {
     Seeds::first(Secret::new(&[1; 32]), at(NOW))
 }
 
-fn blank() -> Store {
+pub(crate) fn blank() -> Store {
     let Some(database) = test_database() else { return Store::in_memory().unwrap() };
     let mut store = Store::shared(&database, Path::new(""));
     store.install(&seeds(), None, || Ok(())).unwrap();
@@ -114,7 +128,7 @@ fn try_ask<Q: Query<Waiter: Default>>(
 }
 
 #[track_caller]
-fn ask<Q: Query<Waiter: Default>>(store: &mut Store, now: i64, query: Q) -> Q::Answer {
+pub(crate) fn ask<Q: Query<Waiter: Default>>(store: &mut Store, now: i64, query: Q) -> Q::Answer {
     let Ok(answer) = try_ask(store, now, query) else { panic!("{:?}", store.outage()) };
     answer
 }
@@ -162,8 +176,17 @@ fn ticket(id: u8) -> Ticket {
 /// A Resume of `a`, which [`full`] turns into a Full.
 fn resume(epoch: i64, ticket_seen: Option<u8>) -> Confirmation {
     let ticket_seen = ticket_seen.map(|id| TicketId([id; 8]));
-    let (new_ticket, full, boot) = (None, None, None);
-    Confirmation { device: A, address: ADDRESS, epoch, ticket_seen, new_ticket, full, boot }
+    let (new_ticket, full, boot, can_update) = (None, None, None, None);
+    Confirmation {
+        device: A,
+        address: ADDRESS,
+        epoch,
+        ticket_seen,
+        new_ticket,
+        full,
+        boot,
+        can_update,
+    }
 }
 
 fn full(base: Confirmation, gateway_key: u8, generation: u8, new: Option<u8>) -> Box<Confirmation> {

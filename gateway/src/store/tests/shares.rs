@@ -216,3 +216,22 @@ fn readings_that_another_program_has_deleted_do_not_stop_retention() {
     assert_eq!(held(&store, A), 8192);
     assert_consistent(&store);
 }
+
+#[test]
+fn images_take_nothing_from_the_readings() {
+    let mut store = store();
+    send(&mut store, A, 12_000, plain);
+    prune(&mut store, limit(100 * MB));
+    let before = used(&store);
+    let file = package("2", "board", 2, &vec![7; 4 * MB as usize]);
+    let package = Package::parse(&file).unwrap();
+    let id = fyber_proto::update::ManifestId::of(package.manifest_bytes());
+    store.begin_image(package.manifest_bytes(), package.signature(), u64::MAX).unwrap();
+    for (step, bytes) in package.image().chunks(crate::store::IMAGE_STEP).enumerate() {
+        store.write_image(id, step, bytes).unwrap();
+    }
+    store.finish_image(id, at(NOW)).unwrap();
+    assert!((before - MB / 10..=before).contains(&used(&store)), "{before}: {}", used(&store));
+    prune(&mut store, limit(2 * before));
+    assert_eq!(held(&store, A), 12_000);
+}

@@ -36,6 +36,8 @@ pub(super) fn meddled_with(path: &Path, mut meddle: impl FnMut(&str) + Send + 's
 pub(super) fn close_as_version_1(store: Store) {
     let downgrade =
         "DROP TABLE resets; DROP TABLE tally; DROP TABLE holdings; DROP TABLE sensor_uses;
+        DROP TABLE images; DROP TABLE image_chunks; DROP TABLE rollouts; DROP TABLE updates;
+        ALTER TABLE devices DROP COLUMN can_update;
         DROP INDEX arrivals_by_reading; PRAGMA user_version = 1; VACUUM";
     store.db.script(downgrade).unwrap();
 }

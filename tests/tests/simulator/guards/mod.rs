@@ -2,6 +2,7 @@
 //! a script. `scripts/check-mutants` deletes the checks, and requires that these tests notice.
 
 mod addresses;
+mod downloads;
 mod features;
 mod node;
 mod permissions;

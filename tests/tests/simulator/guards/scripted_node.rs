@@ -142,6 +142,12 @@ impl Script {
         (script, session)
     }
 
+    /// Enrols another device, and acts as that one from now on. Open sessions go on working.
+    pub(super) fn become_another(&mut self, name: &str) {
+        let new = NewDevice::new(name).class("constrained");
+        self.credential = self.gateway.enrol(&[new]).unwrap().remove(0);
+    }
+
     pub(super) fn wait(&mut self, millis: u64) {
         self.now.monotonic = self.now.monotonic.after_millis(millis);
         self.now.unix_millis += millis as i64;

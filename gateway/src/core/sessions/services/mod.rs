@@ -6,10 +6,12 @@
 //! line of the same name in [`job`](crate::core::job).
 
 mod describe;
+pub(super) mod fetch;
 mod node_key;
 mod poll;
 pub(super) mod readings;
 mod reset;
+mod update;
 
 use fyber_proto::handshake::Features;
 use fyber_proto::wire::call::{Request, Response};
@@ -64,6 +66,8 @@ services! {
     Describe { firmware, interval_seconds } => describe,
     NodeKey { suite, generation } => node_key,
     Reset { boot } => reset,
+    Update { report } => update,
+    Fetch { manifest, part, offset, room } => fetch,
 }
 
 /// The `handle_answer` of a service that only stores what it is told.

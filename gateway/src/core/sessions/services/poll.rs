@@ -2,6 +2,7 @@
 
 use fyber_proto::MAX_RESULT;
 use fyber_proto::wire::call::{CommandReport, Response};
+use fyber_proto::wire::frame::Status;
 
 use super::{Incoming, Scope};
 use crate::core::context::Context;
@@ -61,6 +62,8 @@ pub(super) fn handle_answer(
     let step = takes_keys.then(|| keys::next_step(&cx.policy, &device, suite, maintenance));
     let keyring = cx.policy.keyring.clone();
     let (response, tail) = match step.flatten() {
+        // A node that hears `Done` may go to sleep, and would see no acknowledgement first.
+        None if session.status.has(Status::UPDATE) => (Response::Done, &[Status::UPDATE.0][..]),
         None => (Response::Done, &[][..]),
         Some(Step::Maintain(suite)) => (Response::Maintain(suite), &[][..]),
         Some(Step::SendKey { suite, fresh }) => (Response::SendKey { suite, fresh }, &[][..]),

@@ -1,5 +1,7 @@
 //! What a gateway tells of its fleet. Field names are also the JSON keys.
 
+mod updates;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
@@ -7,6 +9,9 @@ use std::net::SocketAddr;
 use fyber_proto::{DeviceId, KeyId, StreamId, Suite};
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::updates::{
+    ImageInfo, RolloutInfo, RolloutOptions, RolloutState, UpdateInfo, UpdateState,
+};
 use crate::{Timestamp, Value};
 
 /// One reading in the store.
@@ -190,7 +195,7 @@ pub struct LinkEvent {
     /// When.
     pub time: Timestamp,
     /// `enrolled`, `replaced`, `revoked`, `moved`, `full`, `resume`, `rekey`, `failure`, `clone`,
-    /// `gap` or `reset`. Later versions may add kinds.
+    /// `gap`, `reset` or `update`. Later versions may add kinds.
     pub kind: String,
     /// For people.
     pub detail: String,

@@ -1,0 +1,181 @@
+//! Images and rollouts on a set clock: in SQLite, or in the database that `FYBER_TEST_DATABASE` names.
+
+mod images;
+mod membership;
+mod pausing;
+mod states;
+
+use std::fmt::Debug;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use fyber_proto::update::{Consent, ManifestId, Progress, Reason};
+use fyber_proto::{DeviceId, Suite};
+
+use super::*;
+use crate::UpdateState::{self, *};
+use crate::core::job::{Advice, DeviceRow, Instruction, RenewPlace, ReportFirmware};
+use crate::store::tests::{ask, blank, package, seeds};
+use crate::store::{Enrolment, NodeKey};
+use crate::{Package, RolloutOptions, RolloutState, UpdateInfo};
+
+const BOARD: &str = "nrf52840";
+const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 9);
+const MINUTE: i64 = 60_000;
+
+/// A gateway whose devices are named by their numbers, and run the sequence 1.
+struct Fleet {
+    gateway: Gateway,
+    /// The image of version "2", which has the sequence 2.
+    image: ManifestId,
+}
+
+fn names(devices: Range<usize>) -> Vec<String> {
+    devices.map(|device| device.to_string()).collect()
+}
+
+fn options(change: impl FnOnce(&mut RolloutOptions)) -> RolloutOptions {
+    let mut options = RolloutOptions::default();
+    change(&mut options);
+    options
+}
+
+fn add(gateway: &mut Gateway, file: &[u8]) -> Result<ManifestId> {
+    let package = Package::parse(file).unwrap();
+    gateway.add_image(&package).map(|_| ManifestId::of(package.manifest_bytes()))
+}
+
+#[track_caller]
+fn assert_refused(result: Result<impl Debug>, cause: &str) {
+    let message = result.unwrap_err().to_string();
+    assert!(message.contains(cause), "{message}");
+}
+
+impl Fleet {
+    fn new(size: usize) -> Self {
+        let (now, random) = (
+            Timestamp::from_unix_millis(1_800_000_000_000),
+            Generator::new(&Secret::default(), b""),
+        );
+        let home = Home::Memory { seeds: seeds(), now, random };
+        let mut gateway = Gateway { home, config: Config::default(), store: blank() };
+        let image = add(&mut gateway, &package("2", BOARD, 2, b"two")).unwrap();
+        let mut fleet = Self { gateway, image };
+        fleet.enrol(0..size);
+        fleet
+    }
+
+    /// With "2" deployed to all.
+    fn deployed(size: usize, options: RolloutOptions) -> Self {
+        let mut fleet = Self::new(size);
+        fleet.gateway.deploy("2", &names(0..size), 100, &options).unwrap();
+        fleet
+    }
+
+    fn enrol(&mut self, devices: Range<usize>) {
+        let enrolment = |device: usize| Enrolment {
+            name: device.to_string(),
+            class: "constrained".into(),
+            id: DeviceId((device as u128).to_le_bytes()),
+            keys: vec![NodeKey { suite: Suite::FYBER576, gateway_key: 1, public_key: vec![1] }],
+        };
+        let (all, now): (Vec<_>, _) = (devices.map(enrolment).collect(), self.gateway.now());
+        self.gateway.store.enrol(&all, false, now).unwrap();
+    }
+
+    fn add(&mut self, version: &str, board: &str, sequence: u64) -> ManifestId {
+        add(&mut self.gateway, &package(version, board, sequence, version.as_bytes())).unwrap()
+    }
+
+    fn deploy(&mut self, version: &str, devices: Range<usize>, percent: u8) {
+        self.gateway.deploy(version, &names(devices), percent, &Default::default()).unwrap();
+    }
+
+    /// Lets time pass, and then does what a server does between its commits.
+    fn wait(&mut self, millis: i64) {
+        let Home::Memory { now, .. } = &mut self.gateway.home else { unreachable!() };
+        *now = Timestamp::from_unix_millis(now.unix_millis() + millis);
+        self.gateway.store.note_time(*now);
+        self.gateway.store.changes().unwrap();
+    }
+
+    fn advise(&mut self, device: usize, change: impl FnOnce(&mut ReportFirmware)) -> Advice {
+        let mut report = ReportFirmware {
+            device: DeviceRow(device as i64 + 1),
+            address: ADDRESS,
+            board: BOARD.into(),
+            sequence: 1,
+            consent: Consent::Install,
+            progress: Progress::Idle,
+        };
+        change(&mut report);
+        let now = self.gateway.now().unix_millis();
+        let advice = ask(&mut self.gateway.store, now, report);
+        self.wait(0);
+        advice
+    }
+
+    fn report(&mut self, device: usize, sequence: u64, progress: Progress) -> Instruction {
+        self.advise(device, |it| (it.sequence, it.progress) = (sequence, progress)).instruction
+    }
+
+    /// The image and the round that an idle device is offered.
+    fn offer(&mut self, device: usize) -> Option<(ManifestId, u32)> {
+        offered(self.report(device, 1, Progress::Idle))
+    }
+
+    fn may_fetch(&mut self, device: usize, manifest: ManifestId) -> bool {
+        let (device, now) = (DeviceRow(device as i64 + 1), self.gateway.now().unix_millis());
+        let query = RenewPlace { device, address: ADDRESS, manifest, base: None };
+        offered(ask(&mut self.gateway.store, now, query).instruction).is_some()
+    }
+
+    fn gave_up(&self, round: u32, reason: Reason) -> Progress {
+        Progress::GaveUp { manifest: self.image, round, reason }
+    }
+
+    /// Takes a waiting device to `state`, by the reports that a node would make.
+    #[track_caller]
+    fn bring(&mut self, device: usize, state: UpdateState) {
+        let (idle, whole) = ((1, Progress::Idle), (1, Progress::Downloaded(self.image)));
+        let reports = match state {
+            Waiting => vec![],
+            Downloading => vec![idle],
+            Installing => vec![idle, whole],
+            Installed => vec![idle, whole, (2, Progress::Trial), (2, Progress::Idle)],
+            Failed => vec![idle, (1, self.gave_up(0, Reason::BadSignature))],
+            Reverted => vec![idle, whole, (1, self.gave_up(0, Reason::Crashed))],
+            Unsupported => vec![(9, Progress::Idle)],
+        };
+        for (sequence, progress) in reports {
+            self.report(device, sequence, progress);
+        }
+        assert_eq!(self.state(device), Some(state));
+    }
+
+    fn update(&self, device: usize) -> Option<UpdateInfo> {
+        self.gateway.updates(None).unwrap().into_iter().find(|it| it.device == device.to_string())
+    }
+
+    fn state(&self, device: usize) -> Option<UpdateState> {
+        self.update(device).map(|update| update.state)
+    }
+
+    #[track_caller]
+    fn assert_shows(&self, device: usize, state: UpdateState, reason: &str) {
+        let update = self.update(device).unwrap();
+        let has_reason = update.reason.as_ref().is_some_and(|it| it.contains(reason));
+        assert!(update.state == state && has_reason, "{update:?}");
+    }
+
+    fn is_paused(&self) -> bool {
+        self.gateway.rollout("2").unwrap().state == RolloutState::Paused
+    }
+}
+
+fn offered(instruction: Instruction) -> Option<(ManifestId, u32)> {
+    match instruction {
+        Instruction::Download(grant) => Some((grant.image.id, grant.round)),
+        _ => None,
+    }
+}

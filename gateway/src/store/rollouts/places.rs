@@ -1,0 +1,68 @@
+//! The cap on downloads. A device holds a place from its offer until it runs the new firmware, so
+//! the cap also bounds how many devices a bad image can take down before the rollout pauses.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use super::Rollout;
+use super::member::Member;
+use super::review::Watch;
+use crate::store::sql::{Db, SqlResult};
+
+/// How long a place lasts after its device was last heard to use it.
+const PLACE_MILLIS: i64 = 300_000;
+/// After a turn of this length, a device leaves the last place to others for as long again.
+const TURN_MILLIS: i64 = 3_600_000;
+/// The devices that wait for a place come back at about this rate, all together.
+const REPORTS_PER_SECOND: u64 = 20;
+const SHORTEST_WAIT_SECONDS: u64 = 4;
+const LONGEST_WAIT_SECONDS: u64 = 2400;
+
+/// The ends of places that count at `now`. One that is further ahead dates from a wrong clock.
+fn held_range(now: i64) -> (i64, i64) {
+    (now.saturating_add(1), now.saturating_add(2 * PLACE_MILLIS))
+}
+
+pub(super) fn is_held(place_until: Option<i64>, now: i64) -> bool {
+    let (earliest, latest) = held_range(now);
+    place_until.is_some_and(|until| (earliest..=latest).contains(&until))
+}
+
+/// Gives `member` a place or renews its own, and says whether that was possible.
+pub(super) fn take(
+    db: &Db,
+    watch: &mut Watch,
+    rollout: &Rollout,
+    member: &mut Member,
+    now: i64,
+) -> SqlResult<bool> {
+    let (earliest, latest) = held_range(now);
+    let taken: u32 = db.value(
+        "SELECT count(*) FROM updates
+         WHERE version = ? AND place_until BETWEEN ? AND ? AND device != ?",
+        (&rollout.version, earliest, latest, member.device),
+    )?;
+    let free = rollout.max_downloads.saturating_sub(taken);
+    if free == 0 {
+        return Ok(false);
+    }
+    let age = |began: i64| now.saturating_sub(began);
+    let turn = member.turn.filter(|&began| age(began).abs() < 2 * TURN_MILLIS).unwrap_or(now);
+    let own = u64::from(member.state == crate::UpdateState::Waiting);
+    // SECURITY: A device that never finishes cannot keep the others from their downloads.
+    if age(turn) >= TURN_MILLIS && free == 1 && watch.waiting(db, rollout, now)? > own {
+        return Ok(false);
+    }
+    (member.place_until, member.turn) = (Some(now.saturating_add(PLACE_MILLIS)), Some(turn));
+    Ok(true)
+}
+
+/// When a device that got no place should ask again: later in a long queue, and in a slow one.
+pub(super) fn wait_seconds(member: &Member, waiting: u64, now: i64) -> u32 {
+    let waited = u64::try_from(now.saturating_sub(member.since) / 1000).unwrap_or(0);
+    let mean = (waiting / REPORTS_PER_SECOND).max(waited / 4);
+    let mean = mean.clamp(SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS);
+    let scatter = FixedState::default().hash_one((member.device, now));
+    (mean / 2 + scatter % mean) as u32
+}
