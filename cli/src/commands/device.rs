@@ -107,12 +107,12 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    /// Calls `change` with the names, and returns how many there were.
-    fn apply(
+    /// Calls `change` with the names.
+    pub(super) fn apply<T>(
         self,
         gateway: &mut Gateway,
-        change: impl FnOnce(&mut Gateway, &[String]) -> fyber_gateway::Result<()>,
-    ) -> Result<usize> {
+        change: impl FnOnce(&mut Gateway, &[String]) -> fyber_gateway::Result<T>,
+    ) -> Result<T> {
         let roster = self.file.map(|file| Roster::read_selection(&file)).transpose()?;
         let mut names = self.names;
         if let Some(roster) = &roster {
@@ -128,8 +128,7 @@ impl Selection {
                 roster.locate(error)
             }
             _ => error.into(),
-        })?;
-        Ok(names.len())
+        })
     }
 }
 
@@ -170,7 +169,7 @@ impl Action {
             }
             Self::Move { selection, class, force } => {
                 let change = |gateway: &mut Gateway, names: &[String]| {
-                    gateway.move_devices(names, &class, force)
+                    gateway.move_devices(names, &class, force).map(|()| names.len())
                 };
                 let moved = selection.apply(gateway, change)?;
                 warn_of_research(gateway, [Some(&*class)].into_iter());
@@ -178,8 +177,9 @@ impl Action {
                 console.result(&json!({ "moved": moved, "class": class }), sentence)
             }
             Self::RotateKey(selection) => {
-                let asked =
-                    selection.apply(gateway, |gateway, names| gateway.rotate_node_keys(names))?;
+                let asked = selection.apply(gateway, |gateway, names| {
+                    gateway.rotate_node_keys(names).map(|()| names.len())
+                })?;
                 let devices = count(asked, "device");
                 let sentence = format!("{devices} will change keys when next heard from.");
                 console.result(&json!({ "rotating": asked }), sentence)

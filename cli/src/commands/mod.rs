@@ -154,7 +154,7 @@ impl Cli {
             Action::Command(action) => action.run(&mut global.open_store()?, console),
             Action::Credential(action) => action.run(console),
             Action::Key(action) => action.run(&mut global.open()?, console),
-            Action::Update(action) => action.run(console),
+            Action::Update(action) => action.run(&global, console),
             Action::Config(action) => action.run(&global, console),
             Action::Backup { folder } => gateway::backup(&global.open_store()?, &folder, console),
             Action::Check => rescue::check(&global, console),

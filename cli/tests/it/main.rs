@@ -12,5 +12,6 @@ mod node;
 mod operations;
 mod postgres;
 mod readings;
+mod rollouts;
 mod site;
 mod tools;
