@@ -74,6 +74,12 @@ groups:
         annotations:
           summary: "The gateway is shedding work ({{ $labels.reason }}). Look for a flood or a slow disk, or raise [limits]."
 
+      - alert: FyberRolloutPaused
+        expr: fyber_rollout_paused_itself == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "The rollout of {{ $labels.version }} has paused itself. `fyber update rollouts` says why."
+
       - alert: FyberReloadRefused
         expr: fyber_config_healthy == 0
         for: 5m

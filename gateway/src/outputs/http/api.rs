@@ -20,10 +20,10 @@ use crate::{
     StoredReading, Suite, Timestamp,
 };
 
-type Answer<T> = Result<Json<T>, Problem>;
+pub(super) type Answer<T> = Result<Json<T>, Problem>;
 // Extracted as results, so that a rejection becomes a `Problem` like any other.
-type Parameters<T> = Result<Query<T>, QueryRejection>;
-type Segment<T> = Result<Path<T>, PathRejection>;
+pub(super) type Parameters<T> = Result<Query<T>, QueryRejection>;
+pub(super) type Segment<T> = Result<Path<T>, PathRejection>;
 
 /// Touches no store, so that it answers whatever the other requests are doing.
 pub(super) async fn health(context: State) -> Response {
@@ -219,9 +219,9 @@ enum Order {
 }
 
 /// A count from 1 to `MOST`.
-struct UpTo<const MOST: usize, const DEFAULT: usize>(usize);
+pub(super) struct UpTo<const MOST: usize, const DEFAULT: usize>(pub(super) usize);
 
-type Limit = UpTo<10_000, 1000>;
+pub(super) type Limit = UpTo<10_000, 1000>;
 
 impl<const MOST: usize, const DEFAULT: usize> Default for UpTo<MOST, DEFAULT> {
     fn default() -> Self {

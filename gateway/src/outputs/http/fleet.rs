@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::database::Database;
 use super::problem::Problem;
 use crate::name::fold;
-use crate::{DeviceInfo, Gateway, Result, Status, Suite};
+use crate::{DeviceInfo, Gateway, Result, RolloutInfo, Status, Suite};
 
 const MAX_AGE: Duration = Duration::from_secs(1);
 
@@ -39,6 +39,9 @@ pub(super) struct Fleet {
     pub(super) devices: Vec<DeviceInfo>,
     /// The readings that each output has yet to deliver.
     pub(super) backlogs: Vec<(String, u64)>,
+    pub(super) rollouts: Vec<RolloutInfo>,
+    /// The bytes in all firmware images.
+    pub(super) image_bytes: u64,
 }
 
 /// Each device is in exactly one of these states.
@@ -78,7 +81,9 @@ impl Fleet {
         let devices = gateway.devices()?;
         let classes = gateway.config().classes.keys().cloned().collect();
         let backlogs = gateway.store().backlogs()?;
-        Ok(Self { status: gateway.status_of(&devices)?, classes, devices, backlogs })
+        let (status, rollouts) = (gateway.status_of(&devices)?, gateway.rollouts()?);
+        let image_bytes = gateway.images()?.iter().map(|image| image.size).sum();
+        Ok(Self { status, classes, devices, backlogs, rollouts, image_bytes })
     }
 
     /// How many devices pass `filter`, and those of them that come after the name `after`.

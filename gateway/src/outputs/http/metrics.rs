@@ -11,8 +11,8 @@ use axum::response::IntoResponse;
 use super::State;
 use super::database::lock;
 use super::fleet::{Fleet, Health};
-use crate::ServerStatus;
 use crate::core::DropReason;
+use crate::{RolloutInfo, RolloutState, ServerStatus};
 
 /// How many answers have had each status.
 #[derive(Default)]
@@ -37,6 +37,7 @@ pub(super) async fn metrics(context: State) -> impl IntoResponse {
     describe_server(&mut text, &server);
     if let Some(fleet) = fleet {
         describe_fleet(&mut text, &fleet);
+        describe_rollouts(&mut text, &fleet);
     }
     text.counter("http_responses_total", "Answers to HTTP requests.")
         .values("code", lock(&context.responses.0).iter());
@@ -75,7 +76,7 @@ fn describe_server(text: &mut Exposition, server: &ServerStatus) {
 }
 
 fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
-    let Fleet { status, classes, devices, backlogs } = fleet;
+    let Fleet { status, classes, devices, backlogs, .. } = fleet;
     let mut counts: BTreeMap<_, _> = classes.iter().map(|class| (class, [0_u64; 4])).collect();
     for device in devices {
         counts.entry(&device.class).or_default()[Health::of(device) as usize] += 1;
@@ -101,6 +102,41 @@ fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
         .value(status.store_bytes);
     text.gauge("output_backlog_readings", "Readings that an output has yet to deliver.")
         .values("output", backlogs.iter().map(|(name, backlog)| (name, backlog)));
+}
+
+/// A version is the operator's text, from a package.
+fn describe_rollouts(text: &mut Exposition, Fleet { rollouts, image_bytes, .. }: &Fleet) {
+    let labels = |version: &str, state: &dyn Display| {
+        format!(r#"{{version="{}",state="{state}"}}"#, escape(version))
+    };
+    text.gauge("image_bytes", "The size of all firmware images in the store.").value(image_bytes);
+    text.gauge("rollout_state", "1 for the state that a rollout is in, and 0 for the others.");
+    for rollout in rollouts {
+        for state in RolloutState::ALL {
+            text.sample(labels(&rollout.version, state), u8::from(*state == rollout.state));
+        }
+    }
+    text.gauge("rollout_paused_itself", "1 if failures or silence have paused a rollout, else 0.")
+        .values("version", rollouts.iter().map(|it| (&it.version, u8::from(it.reason.is_some()))));
+    text.gauge("rollout_devices", "The devices in a rollout.");
+    for rollout in rollouts {
+        for (state, devices) in &rollout.devices {
+            text.sample(labels(&rollout.version, state), devices);
+        }
+    }
+    text.gauge("rollout_silent_devices", "Devices that have fallen silent after installing.")
+        .values("version", rollouts.iter().map(|it| (&it.version, it.silent)));
+    text.gauge("rollout_failures", "Devices that have given an image up, by their reason.");
+    for RolloutInfo { version, failures, .. } in rollouts {
+        for (cause, devices) in failures {
+            let (version, cause) = (escape(version), escape(cause));
+            text.sample(format_args!(r#"{{version="{version}",cause="{cause}"}}"#), devices);
+        }
+    }
+}
+
+fn escape(label: &str) -> String {
+    label.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }
 
 /// Samples belong to the family that was begun last.
@@ -131,8 +167,7 @@ impl Exposition {
 
     fn values(&mut self, label: &str, all: impl IntoIterator<Item = (impl Display, impl Display)>) {
         for (key, value) in all {
-            let key =
-                key.to_string().replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+            let key = escape(&key.to_string());
             self.sample(format_args!(r#"{{{label}="{key}"}}"#), value);
         }
     }

@@ -31,6 +31,7 @@ mod series;
 mod tests;
 mod token;
 mod unsent;
+mod updates;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};

@@ -55,6 +55,7 @@ impl From<Error> for Problem {
         let (status, code) = match error {
             Error::UnknownDevice { .. } => (StatusCode::NOT_FOUND, "unknown_device"),
             Error::UnknownCommand { .. } => (StatusCode::NOT_FOUND, "unknown_command"),
+            Error::UnknownRollout { .. } => (StatusCode::NOT_FOUND, "unknown_rollout"),
             Error::Revoked { .. } => (StatusCode::CONFLICT, "revoked"),
             Error::NotWaiting { .. } => (StatusCode::CONFLICT, "not_waiting"),
             Error::Store { .. }

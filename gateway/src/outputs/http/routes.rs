@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 
 use super::problem::Problem;
-use super::{Context, State, api, metrics};
+use super::{Context, State, api, metrics, updates};
 
 pub(super) const HEALTH: &str = "/health";
 pub(super) const OPENAPI: &str = include_str!("openapi.json");
@@ -31,6 +31,10 @@ pub(super) fn api() -> Vec<Route> {
         ("/api/v1/readings", get(api::readings)),
         ("/api/v1/commands", get(api::commands).post(api::send_command)),
         ("/api/v1/commands/{id}", get(api::command).delete(api::cancel_command)),
+        ("/api/v1/images", get(updates::images)),
+        ("/api/v1/rollouts", get(updates::rollouts)),
+        ("/api/v1/rollouts/{version}", get(updates::rollout)),
+        ("/api/v1/updates", get(updates::updates)),
     ]
 }
 

@@ -44,7 +44,8 @@ fn a_change_needs_the_full_token() {
 
 #[test]
 fn where_reading_needs_a_token_only_the_health_check_is_open() {
-    let site = Site::with(true, Site::patient_limits());
+    let mut site = Site::with(true, Site::patient_limits());
+    site.roll_out("1");
     site.call("POST /api/v1/commands", COMMAND);
     let (token, host) = (site.bearer("http-read.token"), "Host: gateway.example");
     for path in paths() {

@@ -82,7 +82,8 @@ fn the_manual_the_dashboard_and_the_rules_use_real_metrics() {
 #[test]
 #[ignore = "needs promtool; scripts/test-http runs it"]
 fn promtool_accepts_the_metrics_and_the_dashboards_queries() {
-    let site = Site::new();
+    let mut site = Site::new();
+    site.roll_out(r#"2 "b" \"#);
     let accepts = |kind: &str, text: &str| {
         let path = site.dir.path().join("input");
         fs::write(&path, text).unwrap();

@@ -5,6 +5,7 @@ mod api;
 mod limits;
 mod metrics;
 mod openapi;
+mod updates;
 
 use std::fs;
 use std::io::{Read, Write};
@@ -13,13 +14,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fyber_proto::StreamId;
+use fyber_proto::update::{Consent, ManifestId, Progress, Reason};
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
 use super::{HttpConfig, HttpServer, Limits};
-use crate::core::job::{Batch, Describe, DeviceRow, Job, NewReading, NoteFailure, Query, Sensor};
-use crate::store::tests::test_database;
-use crate::{Gateway, NewDevice, Result, Server, Timestamp, Value};
+use crate::core::job::{
+    Batch, Describe, DeviceRow, Job, NewReading, NoteFailure, Query, ReportFirmware, Sensor,
+};
+use crate::store::tests::{ask, package, test_database};
+use crate::{Gateway, NewDevice, Package, Result, Server, Timestamp, Value};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -67,6 +71,25 @@ impl Site {
         site.gateway.save_cursor(r#"a "b""#, 5).unwrap();
         site.start(require_token, limits).unwrap();
         site
+    }
+
+    /// Deploys `version`, which crashes on the pump. The other two devices wait for it.
+    fn roll_out(&mut self, version: &str) {
+        let file = package(version, "nrf52840", 2, b"an image");
+        let package = Package::parse(&file).unwrap();
+        self.gateway.add_image(&package).unwrap();
+        let names = ["pump", "Kühlraum #3", "spare"];
+        self.gateway.deploy(version, &names, 100, &Default::default()).unwrap();
+        let manifest = ManifestId::of(package.manifest_bytes());
+        let report = ReportFirmware {
+            device: PUMP,
+            address: ANY_PORT,
+            board: "nrf52840".into(),
+            sequence: 1,
+            consent: Consent::Install,
+            progress: Progress::GaveUp { manifest, round: 0, reason: Reason::Crashed },
+        };
+        ask(self.gateway.store(), Timestamp::now().unix_millis(), report);
     }
 
     fn start(&mut self, require_token: bool, limits: Limits) -> Result<()> {
@@ -176,5 +199,5 @@ fn column(list: &Json, key: &str) -> Json {
 
 /// Every route's path, with something that exists in place of its parameter.
 fn concrete(path: &str) -> String {
-    path.replace("{name}", "pump").replace("{id}", "1")
+    path.replace("{name}", "pump").replace("{id}", "1").replace("{version}", "1")
 }

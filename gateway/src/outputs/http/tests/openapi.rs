@@ -113,12 +113,14 @@ fn the_document_has_exactly_the_real_operations_and_parameters() {
 
 #[test]
 fn every_described_answer_occurs_and_has_the_described_shape() {
-    let (site, document) = (Site::new(), Document::new());
+    let (mut site, document) = (Site::new(), Document::new());
+    site.roll_out("1");
     site.call("POST /api/v1/commands", COMMAND);
     let large = " ".repeat(17_000);
     let bodies = ["", COMMAND, &COMMAND.replace("pump", "x"), &COMMAND.replace("pump", "stolen")];
     for (path, operations) in document.0["paths"].as_object().unwrap() {
-        let with = |name, id| path.replace("{name}", name).replace("{id}", id);
+        let with =
+            |name, id| path.replace("{name}", name).replace("{id}", id).replace("{version}", id);
         let targets = [with("pump", "1"), with("k%C3%BChlraum%20%233", "x"), with("x", "99")];
         for (method, operation) in operations.as_object().unwrap() {
             let mut replies = Vec::new();
