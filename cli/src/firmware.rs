@@ -1,4 +1,4 @@
-//! Credentials as a flash programmer takes them.
+//! Credentials and images as a flash programmer takes them.
 
 use std::fmt::Write;
 

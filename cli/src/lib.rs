@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod demo;
+pub mod files;
 pub mod firmware;
 pub mod host;
 pub mod input;
@@ -13,5 +14,6 @@ pub mod input;
 pub mod load;
 pub mod output;
 mod sample;
+pub mod update;
 
 pub use sample::Sample;

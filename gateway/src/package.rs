@@ -48,6 +48,9 @@ pub enum BadPackage {
 }
 
 impl<'a> Package<'a> {
+    /// The first bytes of a package's file.
+    #[doc(hidden)]
+    pub const MAGIC: [u8; 4] = MAGIC;
     /// The most bytes in an image.
     pub const MAX_IMAGE: usize = 32 << 20;
     /// No package has more bytes than this.

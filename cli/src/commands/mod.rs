@@ -13,6 +13,7 @@ mod key;
 mod load;
 mod manual;
 mod node;
+mod node_image;
 mod readings;
 mod rescue;
 mod update;
@@ -72,7 +73,7 @@ enum Action {
     #[command(subcommand)]
     Device(device::Action),
     /// Be a node: send the readings on standard input, and print the commands received
-    Node(node::Node),
+    Node(Box<node::Node>),
     /// Print stored readings, in the order stored
     Readings(readings::Readings),
     /// Queue a command for a device

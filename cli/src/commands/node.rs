@@ -1,18 +1,20 @@
 //! `node`.
 
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
 use fyber::Sample;
+use fyber::files::with_suffix;
 use fyber::host::{self, Application, Endpoint, Network, Patience, RetainedFile, Runner};
 use fyber::input::lines::Lines;
 use fyber::input::stdin::StoppableStdin;
 use fyber::input::time::parse_duration;
 use fyber::output::count;
+use fyber_node::update::UpdateEvent;
 use fyber_node::{
     Event, MAX_DATAGRAM, MIN_DATAGRAM, Pacing, Queue, RamQueue, Settings, Storage, Suite,
 };
@@ -21,6 +23,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::timeout;
 
+use super::node_image::ImageOptions;
 use crate::console::{self, Console, Reported};
 
 const MAX_GATEWAYS: usize = 8;
@@ -93,12 +96,8 @@ pub(super) struct Node {
     /// The firmware version to declare, of at most 32 bytes
     #[arg(long, value_name = "TEXT", default_value = concat!("fyber ", env!("CARGO_PKG_VERSION")))]
     firmware: String,
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
+    #[command(flatten)]
+    image: ImageOptions,
 }
 
 impl Node {
@@ -122,38 +121,52 @@ impl Node {
         Ok(settings)
     }
 
-    pub(super) fn run(self, console: &mut Console) -> Result<()> {
-        let settings = self.settings()?;
-        let credential = host::read_credential(&self.credential)?;
-        let state = self.state.clone().unwrap_or_else(|| with_suffix(&self.credential, ".state"));
-        let last_written =
-            state.metadata().and_then(|state| state.modified()).unwrap_or(UNIX_EPOCH);
-        let storage = host::open_storage(&state)?;
-        // Only now, so that the state's lock keeps a second node from this file too.
-        let retained = self.retain.as_deref().map(RetainedFile::take).transpose()?;
-        let queue = with_suffix(&state, ".queue");
-        host::runtime()?.block_on(async {
-            let network = Network::new(&self.gateway).await;
-            // Readings that an earlier run kept must not be stranded by a forgotten flag.
-            if self.keep_queue || queue.exists() {
-                let queue = host::open_queue(&queue)?;
-                let runner = Runner::wake(retained, credential, settings, storage, queue, network)?;
-                self.drive(runner, last_written, console).await
-            } else {
-                let queue = RamQueue::<QUEUE_BYTES>::new();
-                let runner = Runner::wake(retained, credential, settings, storage, queue, network)?;
-                self.drive(runner, last_written, console).await
-            }
-        })
+    fn state(&self) -> PathBuf {
+        self.state.clone().unwrap_or_else(|| with_suffix(&self.credential, ".state"))
     }
 
-    async fn drive(
+    pub(super) fn run(self, console: &mut Console) -> Result<()> {
+        let open_state = || host::open_storage(&self.state());
+        match self.image.read()? {
+            Some(image) => self.run_on(|settings| image.join(open_state()?, settings), console),
+            None => self.run_on(|_| open_state(), console),
+        }
+    }
+
+    fn run_on<S: Storage>(
         &self,
-        mut runner: Runner<impl Storage, impl Queue>,
-        last_written: SystemTime,
+        open_storage: impl Fn(&mut Settings) -> Result<S>,
         console: &mut Console,
     ) -> Result<()> {
-        runner.has_seen_date(last_written);
+        let (queue, runtime) = (with_suffix(&self.state(), ".queue"), host::runtime()?);
+        // Readings that an earlier run kept must not be stranded by a forgotten flag.
+        if self.keep_queue || queue.exists() {
+            runtime.block_on(self.drive(open_storage, || host::open_queue(&queue), console))
+        } else {
+            let open_queue = || Ok(RamQueue::<QUEUE_BYTES>::new());
+            runtime.block_on(self.drive(open_storage, open_queue, console))
+        }
+    }
+
+    async fn drive<S: Storage, Q: Queue>(
+        &self,
+        open_storage: impl Fn(&mut Settings) -> Result<S>,
+        open_queue: impl Fn() -> Result<Q>,
+        console: &mut Console,
+    ) -> Result<()> {
+        let (settings, credential) = (self.settings()?, host::read_credential(&self.credential)?);
+        let last_written = self.state().metadata().and_then(|state| state.modified());
+        let open = || {
+            let mut settings = settings;
+            let storage = open_storage(&mut settings)?;
+            Ok((credential.clone(), settings, storage, open_queue()?))
+        };
+        let (credential, settings, storage, queue) = open()?;
+        // Only now, so that the state's lock keeps a second node from this file too.
+        let retained = self.retain.as_deref().map(RetainedFile::take).transpose()?;
+        let network = Network::new(&self.gateway).await;
+        let mut runner = Runner::wake(retained, credential, settings, storage, queue, network)?;
+        runner.has_seen_date(last_written.unwrap_or(UNIX_EPOCH));
         let patience = Patience {
             first_contact: self.timeout.unwrap_or(Duration::from_secs(60)),
             later: self.timeout.unwrap_or(Duration::MAX),
@@ -167,22 +180,31 @@ impl Node {
         std::thread::Builder::new().spawn(move || read_input(stdin, &sender, &flag))?;
 
         let printer = &mut Printer(console);
-        let finished = tokio::select! {
-            result = runner.run(&mut input, printer, patience) => Some(result),
-            _ = interrupt.recv() => None,
-            _ = terminate.recv() => None,
+        let finished = loop {
+            tokio::select! {
+                result = runner.run(&mut input, printer, patience) => {
+                    if result.is_err() || !runner.wants_restart() {
+                        break Some(result);
+                    }
+                }
+                _ = interrupt.recv() => break None,
+                _ = terminate.recv() => break None,
+            }
+            // As firmware would, so that the gateway hears of the new image before the node exits.
+            runner = runner.restart(open)?;
         };
         drop(stop);
         let result = match finished {
             Some(result) => result,
             None => {
+                runner.stop_updating();
                 let result = timeout(GRACE, runner.run(&mut input, printer, patience)).await;
                 let _ = timeout(LAST_ANSWERS, runner.listen()).await;
                 result.unwrap_or(Ok(()))
             }
         };
         let (unqueued, is_all) = count_rest(&mut input).await;
-        let (left, delivered) = (runner.unacknowledged() + unqueued, runner.stats().acknowledged);
+        let (left, delivered) = (runner.unacknowledged() + unqueued, runner.delivered());
         let summary = format!(
             "stopped with {}{} unacknowledged ({delivered} delivered)",
             if is_all { "" } else { "at least " },
@@ -240,7 +262,7 @@ impl Application for Printer<'_> {
 
     fn event(&mut self, event: Event) {
         match event {
-            Event::Failed(_) => tracing::warn!("{event}"),
+            Event::Failed(_) | Event::Update(UpdateEvent::GaveUp(_)) => tracing::warn!("{event}"),
             _ => tracing::info!("{event}"),
         }
     }

@@ -1,6 +1,7 @@
 //! The firmware's node on a host: a file for its flash, and sockets for its radio.
 
 mod flash;
+mod image;
 mod memory;
 mod network;
 mod retained;
@@ -15,6 +16,7 @@ use rustix::time::{ClockId, clock_gettime};
 use zeroize::Zeroizing;
 
 pub use flash::{FileFlash, open_queue, open_storage};
+pub use image::{FileSlots, ImageFile, Installer};
 pub(crate) use memory::Memory;
 pub use network::{Endpoint, Network};
 pub use retained::RetainedFile;

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use fyber_gateway::Credential;
+use fyber_node::update::Consent;
 use fyber_node::{Entropy, Event, Failure, Node, Queue, Settings, Stats, Storage, SubmitError};
 use tokio::sync::mpsc::{Receiver, error::TryRecvError};
 use zeroize::Zeroizing;
@@ -18,6 +19,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 /// How long a node that has woken waits for a reading, before it asks for commands without one.
 const FIRST_READING_WAIT: Duration = Duration::from_secs(1);
+
+/// A node that waits to restart takes readings again once its gateway has been silent this long.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The start of 2026. A system whose date is earlier has not been given one.
 const EARLIEST_DATE: Duration = Duration::from_secs(1_767_225_600);
@@ -54,6 +58,9 @@ pub struct Runner<S: Storage, Q: Queue> {
     retained: Option<RetainedFile>,
     /// The system's date is believed only from this one on.
     earliest_date: SystemTime,
+    /// What the gateway acknowledged before the last restart.
+    delivered_before: u64,
+    is_stopping: bool,
 }
 
 pub(crate) struct SystemEntropy;
@@ -104,7 +111,33 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
             failure: None,
             retained,
             earliest_date,
+            delivered_before: 0,
+            is_stopping: false,
         })
+    }
+
+    /// Whether an update has been installed, and the node is to be [restarted](Self::restart).
+    pub fn wants_restart(&self) -> bool {
+        self.node.wants_restart() && !self.is_stopping
+    }
+
+    /// Shuts the node down, and boots another in its place. `open` may take the same files.
+    pub fn restart(
+        self,
+        open: impl FnOnce() -> Result<(Credential, Settings, S, Q)>,
+    ) -> Result<Self> {
+        let delivered_before = self.delivered();
+        drop(self.node);
+        let (credential, settings, storage, queue) = open()?;
+        let node = Node::new(credential, settings, storage, queue, SystemEntropy);
+        let node = node.context("the node cannot restart")?;
+        Ok(Self { node, delivered_before, ..self })
+    }
+
+    /// Leaves an update where it is, for the next run to go on with.
+    pub fn stop_updating(&mut self) {
+        self.node.set_update_consent(Consent::Nothing);
+        self.is_stopping = true;
     }
 
     /// Says that the system's date was `date` before. If it is earlier now, its clock was reset.
@@ -119,7 +152,12 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         file.store(now)
     }
 
-    /// The node's counters.
+    /// The readings that the gateway has acknowledged.
+    pub fn delivered(&self) -> u64 {
+        self.delivered_before + self.stats().acknowledged
+    }
+
+    /// The node's counters, since it last started.
     pub fn stats(&self) -> &Stats {
         self.node.stats()
     }
@@ -140,7 +178,8 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         }
     }
 
-    /// Runs until `input` has ended, all of it is acknowledged and no command is waiting.
+    /// Runs until `input` has ended, all of it is acknowledged and neither a command nor an update
+    /// is under way, or until the node can [restart](Self::wants_restart) without loss.
     /// Nothing is lost if the future is dropped: it can be called again.
     pub async fn run(
         &mut self,
@@ -152,7 +191,10 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         let (mut progress, mut waiting_since) = (self.stats().progress, None);
         let check_in_at = now() + FIRST_READING_WAIT;
         loop {
-            let ended = self.take_input(input)?;
+            // A restart needs an empty queue, which steady input might never leave.
+            let is_draining = self.wants_restart()
+                && waiting_since.is_none_or(|since| now() - since < DRAIN_PATIENCE);
+            let ended = self.take_input(input, is_draining)?;
             self.step(application, &mut buffer);
             let settled = self.node.is_settled() && self.held.is_none();
             let now = now();
@@ -162,7 +204,8 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
                 self.node.check_in();
                 continue;
             }
-            if settled && ended {
+            let is_updating = self.node.is_updating() && !self.is_stopping;
+            if settled && (self.wants_restart() || (ended && !is_updating)) {
                 return Ok(());
             }
             if settled || progress != self.stats().progress {
@@ -184,7 +227,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
                     None => bail!(self.explain_silence(limit)),
                 }
             }
-            let has_room = self.held.is_none() && !ended;
+            let has_room = self.held.is_none() && !ended && !is_draining;
             tokio::select! {
                 received = self.network.receive(&mut buffer) => {
                     if let Some((length, gateway)) = received {
@@ -204,14 +247,15 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
     }
 
     /// Queues all that is ready and fits, so that records leave full. True at the input's end.
-    fn take_input(&mut self, input: &mut Receiver<Sample>) -> Result<bool> {
+    fn take_input(&mut self, input: &mut Receiver<Sample>, is_draining: bool) -> Result<bool> {
         let date = SystemTime::now();
         if date >= self.earliest_date {
             self.node
                 .set_time(now(), date.duration_since(SystemTime::UNIX_EPOCH)?.as_millis() as u64);
         }
+        let mut next = || if is_draining { Err(TryRecvError::Empty) } else { input.try_recv() };
         loop {
-            let sample = match self.held.take().map_or_else(|| input.try_recv(), Ok) {
+            let sample = match self.held.take().map_or_else(&mut next, Ok) {
                 Ok(sample) => sample,
                 Err(error) => return Ok(error == TryRecvError::Disconnected),
             };

@@ -10,6 +10,7 @@ mod load;
 mod mqtt;
 mod node;
 mod operations;
+mod packages;
 mod postgres;
 mod readings;
 mod rollouts;

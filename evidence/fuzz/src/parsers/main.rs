@@ -9,6 +9,7 @@ mod flash_image;
 mod mqtt;
 mod readings;
 mod tables;
+mod updates;
 mod wire;
 
 use std::path::PathBuf;
@@ -34,6 +35,9 @@ const PARSERS: &[Parser] = &[
     files::KEY_FILE,
     files::FACTORY,
     mqtt::MQTT,
+    updates::PACKAGE,
+    updates::IMAGE,
+    updates::PATCH,
 ];
 
 static CHOSEN: LazyLock<&Parser> = LazyLock::new(|| {
