@@ -3,6 +3,7 @@
 extern crate std;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::vec;
 use std::vec::Vec;
@@ -25,7 +26,7 @@ pub enum Tear {
 ///
 /// # Panics
 ///
-/// When a word is written twice between erases.
+/// When a word is written twice between erases, unless that is [allowed](Self::allow_rewrites).
 #[derive(Clone, Debug)]
 pub struct RamFlash<const WORD: usize = 8, const PAGE: usize = 4096>(Arc<Mutex<Chip>>);
 
@@ -34,6 +35,8 @@ struct Chip {
     bytes: Vec<u8>,
     written: Vec<bool>,
     unreadable: BTreeSet<usize>,
+    /// The words that [`RamFlash::allow_rewrites`] has named.
+    rewritable: Range<usize>,
     erases: Vec<u32>,
     tear: Tear,
     changed: u64,
@@ -58,7 +61,7 @@ impl Chip {
     }
 
     fn tear(&mut self, word: usize) {
-        if self.tear == Tear::Unreadable {
+        if self.tear == Tear::Unreadable && !self.rewritable.contains(&word) {
             self.unreadable.insert(word);
         }
     }
@@ -71,6 +74,7 @@ impl<const WORD: usize, const PAGE: usize> RamFlash<WORD, PAGE> {
             bytes: vec![0xff; pages * PAGE],
             written: vec![false; pages * PAGE / WORD],
             unreadable: BTreeSet::new(),
+            rewritable: 0..0,
             erases: vec![0; pages],
             tear,
             changed: 0,
@@ -82,6 +86,12 @@ impl<const WORD: usize, const PAGE: usize> RamFlash<WORD, PAGE> {
     /// A separate chip in the same state.
     pub fn snapshot(&self) -> Self {
         Self(Arc::new(Mutex::new(self.chip().clone())))
+    }
+
+    /// Makes this one range like flash without ECC, as a bootloader's state needs: a word may be
+    /// written again, and a cut leaves it readable.
+    pub fn allow_rewrites(&self, range: Range<u32>) {
+        self.chip().rewritable = range.start as usize / WORD..range.end as usize / WORD;
     }
 
     /// Lets `bytes` more be written or erased, and tears the next. Every call fails after that.
@@ -156,7 +166,8 @@ impl<const WORD: usize, const PAGE: usize> NorFlash for RamFlash<WORD, PAGE> {
         check_write(self, offset, bytes.len())?;
         let mut chip = self.powered_chip()?;
         for (bytes, word) in bytes.chunks(WORD).zip(offset as usize / WORD..) {
-            assert!(!chip.written[word], "the word at {:#x} is written twice", word * WORD);
+            let is_free = !chip.written[word] || chip.rewritable.contains(&word);
+            assert!(is_free, "the word at {:#x} is written twice", word * WORD);
             let done = chip.spend(WORD);
             for (index, byte) in bytes.iter().enumerate() {
                 let address = word * WORD + index;

@@ -69,6 +69,7 @@ fn any_profile(rng: &mut Rng, interval: u64, max_backoff: u64) -> Profile {
         ),
         stuck_generator: rng.u8(..4) == 0,
         clock_at_boot: pick(rng, [0, (1 << 32) - 20 * SECOND]),
+        firmware: None,
     }
 }
 

@@ -17,3 +17,4 @@ mod readings;
 mod resets;
 mod sleep;
 mod times;
+mod updates;

@@ -10,6 +10,7 @@ mod scripted_gateway;
 mod scripted_node;
 mod sessions;
 mod shares;
+mod updates;
 
 use fyber_proto::transfer::Blocks;
 use fyber_proto::wire::piece::{LinkLimits, Piece};

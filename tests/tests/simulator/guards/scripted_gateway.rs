@@ -1,6 +1,5 @@
 //! A real node, and a gateway with the right keys that answers what a test says.
 
-use fyber_node::flash::FlashStorage;
 use fyber_node::flash::testing::{RamFlash, Tear};
 use fyber_node::{Dropped, Event, Failure, Node, RamQueue, Settings};
 use fyber_proto::handshake::{Established, Features, Hello, Ticket, Welcome, full, rekey, resume};
@@ -19,14 +18,15 @@ use fyber_proto::{
 use zeroize::Zeroizing;
 
 use super::{SUITE, datagram, pieces, secret, written};
-use crate::harness::HOUR;
+use crate::harness::bootloader::{self, EitherStorage};
+use crate::harness::{Build, HOUR};
 
 /// The credential has keys for these.
 pub(super) const ENROLLED: [Suite; 3] = [SUITE, Suite::FYBER648, Suite::RESERVE];
 /// The node has no code for this.
 pub(super) const UNSUPPORTED: Suite = Suite::MLKEM512;
 
-type RealNode = Node<Zeroizing<Vec<u8>>, FlashStorage<RamFlash>, RamQueue<400>, fn(&mut [u8])>;
+type RealNode = Node<Zeroizing<Vec<u8>>, EitherStorage, RamQueue<400>, fn(&mut [u8])>;
 
 fn key_pair(role: Role, suite: Suite) -> (PrivateKey, Vec<u8>) {
     let mut public = vec![0; suite.public_key_size()];
@@ -38,7 +38,7 @@ pub(super) fn filter_key(suite: Suite) -> MacKey {
     KeyHash::of(&key_pair(Role::Gateway, suite).1).filter_key()
 }
 
-fn boot(flash: &RamFlash) -> RealNode {
+fn boot(flash: &RamFlash, builds: &[Build]) -> RealNode {
     let public = ENROLLED.map(|suite| key_pair(Role::Gateway, suite).1);
     let keys = ENROLLED.into_iter().zip(&public);
     let keys: Vec<_> =
@@ -46,7 +46,8 @@ fn boot(flash: &RamFlash) -> RealNode {
     let credential = Credential::new(DeviceId([1; 16]), &secret(1), &keys);
     let mut settings = Settings::default();
     settings.suites = Suite::ALL.iter().copied().filter(|&suite| suite != UNSUPPORTED).collect();
-    let storage = FlashStorage::open(flash.clone(), 0..12 * 4096).unwrap();
+    let build = builds.first().and_then(|_| bootloader::boot(flash, builds));
+    let storage = EitherStorage::open(flash, build).unwrap();
     let entropy: fn(&mut [u8]) = |bytes| bytes.fill(7);
     Node::new(credential, settings, storage, RamQueue::new(), entropy).unwrap()
 }
@@ -74,7 +75,9 @@ pub(super) struct Full {
 
 pub(super) struct Script {
     pub(super) node: RealNode,
-    flash: RamFlash,
+    pub(super) flash: RamFlash,
+    /// The firmware that the node may come to run, the factory's first.
+    builds: Vec<Build>,
     pub(super) now: Instant,
     /// The ticket and the rekey secret of the last Full.
     secrets: Option<(Ticket, Secret)>,
@@ -82,8 +85,13 @@ pub(super) struct Script {
 
 impl Script {
     pub(super) fn new() -> Self {
-        let flash = RamFlash::new(12, Tear::Garbled);
-        Self { node: boot(&flash), flash, now: Instant::from_millis(HOUR), secrets: None }
+        Self::with_firmware(Vec::new())
+    }
+
+    pub(super) fn with_firmware(builds: Vec<Build>) -> Self {
+        let flash = bootloader::program(builds.first().copied(), Tear::Garbled);
+        let node = boot(&flash, &builds);
+        Self { node, flash, builds, now: Instant::from_millis(HOUR), secrets: None }
     }
 
     /// With a node that has a ticket, and nothing left to do.
@@ -105,7 +113,7 @@ impl Script {
     }
 
     pub(super) fn reboot(&mut self) {
-        self.node = boot(&self.flash);
+        self.node = boot(&self.flash, &self.builds);
     }
 
     /// All that the node has to send.
@@ -220,14 +228,18 @@ impl Script {
 
     /// The id of the node's next call, and the front of its request.
     pub(super) fn hear_call(&mut self, channel: &mut Channel) -> (u8, Vec<u8>) {
-        let mut record = self.sent().remove(0);
+        self.try_hear_call(channel).expect("the node is silent")
+    }
+
+    pub(super) fn try_hear_call(&mut self, channel: &mut Channel) -> Option<(u8, Vec<u8>)> {
+        let mut record = self.sent().into_iter().next()?;
         let payload = channel.open(&mut record).unwrap().payload;
         let Some(Ok(Frame::Ask { call, ask: Ask::Piece(piece), .. })) =
             Frame::parse_all(payload).last()
         else {
             panic!("no call");
         };
-        (call, piece.data.to_vec())
+        Some((call, piece.data.to_vec()))
     }
 
     pub(super) fn respond_to(

@@ -6,20 +6,18 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
+use fyber_node::flash::FlashQueue;
 use fyber_node::flash::testing::{RamFlash, Tear};
-use fyber_node::flash::{FlashQueue, FlashStorage};
+use fyber_node::update::Consent;
 use fyber_node::{
     Entropy, Event as NodeEvent, Instant, MAX_ENTRY, Node, Queue, RETAINED_SIZE, RamQueue, Reading,
-    Settings, Stats, StorageError, SubmitError, SuiteSet, Wake,
+    ResetCause, Settings, Stats, StorageError, SubmitError, SuiteSet, Wake,
 };
 use zeroize::Zeroizing;
 
+use super::bootloader::{self, EitherStorage, QUEUE};
 use super::network::address_of;
-use super::{Direction, Event, LinkModel, Packet, World};
-
-const PAGE: u32 = 4096;
-const STATE: Range<u32> = 0..12 * PAGE;
-const QUEUE: Range<u32> = 12 * PAGE..16 * PAGE;
+use super::{Build, Conduct, Direction, Event, LinkModel, Packet, SECOND, World};
 
 /// What a board keeps through deep sleep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +50,8 @@ pub(crate) struct Profile {
     pub(crate) stuck_generator: bool,
     /// What its clock reads at each boot.
     pub(crate) clock_at_boot: u64,
+    /// What the factory puts beside a bootloader. Without it, the device takes no updates.
+    pub(crate) firmware: Option<Build>,
 }
 
 impl Default for Profile {
@@ -69,6 +69,7 @@ impl Default for Profile {
             retention: Retention::None,
             stuck_generator: false,
             clock_at_boot: 0,
+            firmware: None,
         }
     }
 }
@@ -109,7 +110,7 @@ impl Entropy for Generator {
     }
 }
 
-type SimulatedNode = Node<Zeroizing<Vec<u8>>, FlashStorage<RamFlash>, EitherQueue, Generator>;
+type SimulatedNode = Node<Zeroizing<Vec<u8>>, EitherStorage, EitherQueue, Generator>;
 
 pub(crate) struct Device {
     index: usize,
@@ -118,6 +119,11 @@ pub(crate) struct Device {
     pub(crate) profile: Profile,
     pub(crate) flash: RamFlash,
     pub(crate) node: Option<SimulatedNode>,
+    /// The build that the bootloader last started.
+    pub(crate) running: Option<Build>,
+    /// What its next boot is told, if it has a bootloader.
+    reset_cause: ResetCause,
+    pub(crate) consent: Consent,
     /// The RAM that survives deep sleep and resets.
     pub(crate) ram: [u8; RETAINED_SIZE],
     fell_asleep_at: u64,
@@ -152,8 +158,11 @@ impl Device {
             name,
             credential,
             profile,
-            flash: RamFlash::new((QUEUE.end / PAGE) as usize, tear),
+            flash: bootloader::program(profile.firmware, tear),
             node: None,
+            running: None,
+            reset_cause: ResetCause::PowerOn,
+            consent: Consent::Install,
             ram: [0xa5; _],
             fell_asleep_at: 0,
             sleep_clock_error: 0,
@@ -197,8 +206,19 @@ impl Device {
         Instant::from_millis(self.profile.clock_at_boot + now - self.booted_at)
     }
 
-    fn start(&mut self, rng: &mut Rng) -> Option<SimulatedNode> {
-        let storage = FlashStorage::open(self.flash.clone(), STATE).ok()?;
+    pub(crate) fn is_on_trial(&self) -> bool {
+        self.node.as_ref().is_some_and(Node::is_on_trial)
+    }
+
+    fn start(&mut self, rng: &mut Rng, builds: &[Build]) -> Option<SimulatedNode> {
+        let mut settings = self.profile.settings;
+        if self.profile.firmware.is_some() {
+            let cause = std::mem::replace(&mut self.reset_cause, ResetCause::PowerOn);
+            let build = *self.running.insert(bootloader::boot(&self.flash, builds)?);
+            (settings.firmware, settings.reset_cause) = (build.version, Some(cause));
+            settings.suites = build.suites.unwrap_or(settings.suites);
+        }
+        let storage = EitherStorage::open(&self.flash, self.running)?;
         let queue: Box<dyn Queue> = if self.profile.durable_queue {
             Box::new(FlashQueue::open(self.flash.clone(), QUEUE).ok()?)
         } else if self.profile.long_queue {
@@ -208,7 +228,7 @@ impl Device {
         };
         let generator = Generator((!self.profile.stuck_generator).then(|| rng.fork()));
         let credential = self.credential.clone();
-        let (settings, queue) = (self.profile.settings, EitherQueue(queue));
+        let queue = EitherQueue(queue);
         let slept =
             (self.booted_at - self.fell_asleep_at).saturating_add_signed(self.sleep_clock_error);
         let now = self.clock(self.booted_at);
@@ -265,9 +285,17 @@ impl World {
         self.schedule(downtime, Event::Boot(index));
     }
 
-    /// Goes into a deep sleep, and wakes after `span`.
+    fn reset(&mut self, index: usize, cause: ResetCause, downtime: u64) {
+        self.devices[index].reset_cause = cause;
+        self.power_off(index, downtime);
+    }
+
+    /// Goes into a deep sleep, and wakes after `span`. Firmware on trial stays awake.
     pub(crate) fn fall_asleep(&mut self, index: usize, span: u64) {
         let device = &mut self.devices[index];
+        if device.is_on_trial() {
+            return;
+        }
         let now = device.clock(self.now);
         if let Some(node) =
             device.node.as_mut().filter(|_| device.profile.retention != Retention::None)
@@ -275,7 +303,7 @@ impl World {
             node.retain(now, &mut device.ram);
             device.fell_asleep_at = self.now;
         }
-        self.power_off(index, span);
+        self.reset(index, ResetCause::Wake, span);
     }
 
     pub(crate) fn sleep_for(&mut self, index: usize, span: u64) {
@@ -302,8 +330,16 @@ impl World {
             device.flash.restore_power();
         }
         device.booted_at = self.now;
-        device.node = device.start(&mut self.rng);
+        device.node = device.start(&mut self.rng, &self.builds);
         assert!(device.node.is_some() || !device.flash.is_powered(), "{device:?} cannot start");
+        let (Some(node), Some(build)) = (&mut device.node, device.running) else { return };
+        match build.conduct {
+            Conduct::Approves | Conduct::Deaf => node.approve_firmware(),
+            Conduct::Dithers => {}
+            Conduct::Rejects => node.reject_firmware(),
+            Conduct::Crashes => self.reset(index, ResetCause::Fault { at: 0x8100 }, 100),
+            Conduct::Hangs => self.reset(index, ResetCause::Watchdog, 30 * SECOND),
+        }
     }
 
     pub(super) fn measure_on_schedule(&mut self, index: usize) {
@@ -356,7 +392,8 @@ impl World {
         let Some(index) = self.device_at(packet.address) else { return };
         let device = &mut self.devices[index];
         let now = device.clock(self.now);
-        let is_deaf = device.profile.sleeps && !device.is_awake;
+        let has_no_radio = device.running.is_some_and(|build| build.conduct == Conduct::Deaf);
+        let is_deaf = has_no_radio || (device.profile.sleeps && !device.is_awake);
         let Some(node) = device.node.as_mut().filter(|_| !is_deaf) else { return };
         device.bytes += packet.bytes.len() as u64;
         // Bad links cause drops; the node counts them.
@@ -376,6 +413,7 @@ impl World {
                 return self.power_off(index, downtime);
             }
             let Some(node) = &mut device.node else { return };
+            node.set_update_consent(device.consent);
             if device.attentive
                 && let Some(command) = node.take_command(now)
             {
@@ -389,6 +427,9 @@ impl World {
             device.events.extend(std::iter::from_fn(|| Some((self.now, node.poll_event()?))));
             if !device.flash.is_powered() {
                 continue;
+            }
+            if node.wants_restart() {
+                return self.reset(index, ResetCause::Software, SECOND);
             }
             let was_awake = std::mem::replace(&mut device.is_awake, !node.may_sleep());
             device.wake_ups += u64::from(device.is_awake && !was_awake);

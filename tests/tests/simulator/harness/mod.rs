@@ -1,10 +1,13 @@
 //! The world: a clock, a queue of events, a gateway, devices, and the network between them.
 
 mod attacker;
+pub(crate) mod bootloader;
 mod device;
+mod firmware;
 mod gateway;
 mod ledger;
 mod network;
+mod operator;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -18,6 +21,7 @@ use fyber_proto::audit;
 
 pub(crate) use self::attacker::{Attacker, VICTIM};
 pub(crate) use self::device::{Device, Profile, Retention};
+pub(crate) use self::firmware::{Build, Conduct, Signed, Signer, TRIAL};
 pub(crate) use self::gateway::{EPOCH, Host};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::network::{Direction, LinkModel, Packet};
@@ -54,6 +58,8 @@ pub(crate) struct World {
     scheduled: u64,
     pub(crate) host: Host,
     pub(crate) devices: Vec<Device>,
+    /// All the firmware that there is.
+    builds: Vec<Build>,
     pub(crate) ledger: Ledger,
     pub(crate) attacker: Attacker,
     pub(crate) tap: Option<Tap>,
@@ -77,6 +83,7 @@ impl World {
             events: BTreeMap::new(),
             scheduled: 0,
             devices: Vec::new(),
+            builds: Vec::new(),
             ledger: Ledger::default(),
             attacker: Attacker::default(),
             tap: None,
@@ -94,6 +101,7 @@ impl World {
             let first = self.rng.u64(..interval);
             self.schedule(first, Event::Measure(index));
         }
+        self.builds.extend(profile.firmware);
         self.devices.push(Device::new(index, name, credential, profile, &mut self.rng));
         self.schedule(0, Event::Boot(index));
         self.run_for(0);

@@ -1,0 +1,120 @@
+//! The layout of a device's flash, and embassy-boot on it.
+
+use std::ops::Range;
+
+use embassy_boot::{BootLoader, BootLoaderConfig};
+use embedded_storage::nor_flash::{
+    ErrorType, NorFlash, NorFlashErrorKind, ReadNorFlash, check_erase, check_read, check_write,
+};
+use fyber_node::flash::FlashStorage;
+use fyber_node::flash::testing::{RamFlash, Tear};
+use fyber_node::update::{BootSlots, Updatable, Updater, buffer_size};
+use fyber_node::{ItemKey, Storage, StorageError};
+
+use super::Build;
+
+pub(crate) const PAGE: u32 = 4096;
+pub(crate) const STATE: Range<u32> = 0..12 * PAGE;
+pub(super) const QUEUE: Range<u32> = 12 * PAGE..16 * PAGE;
+pub(crate) const ACTIVE: Range<u32> = 16 * PAGE..20 * PAGE;
+pub(crate) const SLOT: Range<u32> = 20 * PAGE..25 * PAGE;
+pub(crate) const BOOT_STATE: Range<u32> = 25 * PAGE..26 * PAGE;
+
+/// A chip as it leaves the factory. Only one with firmware has slots.
+pub(crate) fn program(firmware: Option<Build>, tear: Tear) -> RamFlash {
+    let Some(build) = firmware else { return RamFlash::new((QUEUE.end / PAGE) as usize, tear) };
+    let mut flash = RamFlash::new((BOOT_STATE.end / PAGE) as usize, tear);
+    // embassy-boot writes a word of its state again if the power has torn it.
+    flash.allow_rewrites(BOOT_STATE);
+    let mut image = build.image();
+    image.resize(image.len().next_multiple_of(8), 0xff);
+    flash.write(ACTIVE.start, &image).unwrap();
+    flash
+}
+
+/// Runs the bootloader, and returns the build that then starts, unless the power has failed.
+///
+/// # Panics
+///
+/// If the active slot is not exactly one of `builds`.
+pub(crate) fn boot(flash: &RamFlash, builds: &[Build]) -> Option<Build> {
+    let [active, dfu, state] = partitions(flash);
+    let prepared =
+        BootLoader::new(BootLoaderConfig { active, dfu, state }).prepare_boot(&mut [0; 1024]);
+    if !flash.is_powered() {
+        return None;
+    }
+    prepared.expect("the bootloader fails");
+    let mut running = vec![0; ACTIVE.len()];
+    flash.clone().read(ACTIVE.start, &mut running).unwrap();
+    let build = builds.iter().find(|build| running.starts_with(&build.image()));
+    Some(*build.expect("the bootloader starts an image that nobody has built"))
+}
+
+/// With slots or without.
+pub(crate) struct EitherStorage(Box<dyn Storage>);
+
+impl EitherStorage {
+    pub(crate) fn open(flash: &RamFlash, build: Option<Build>) -> Option<Self> {
+        let storage = FlashStorage::open(flash.clone(), STATE).ok()?;
+        let Some(build) = build else { return Some(Self(Box::new(storage))) };
+        let [active, dfu, state] = partitions(flash);
+        let (firmware, slots) = (build.firmware(), BootSlots::new(active, dfu, state));
+        let buffer = vec![0; buffer_size(firmware.keys)];
+        Some(Self(Box::new(Updatable::new(storage, firmware, slots, buffer).unwrap())))
+    }
+}
+
+impl Storage for EitherStorage {
+    fn read(&mut self, key: ItemKey, buffer: &mut [u8]) -> Result<Option<usize>, StorageError> {
+        self.0.read(key, buffer)
+    }
+
+    fn write(&mut self, key: ItemKey, value: &[u8]) -> Result<(), StorageError> {
+        self.0.write(key, value)
+    }
+
+    fn updater(&mut self) -> Option<Updater<'_>> {
+        self.0.updater()
+    }
+}
+
+/// The active slot, the other one and the bootloader's state.
+pub(crate) fn partitions(flash: &RamFlash) -> [Partition; 3] {
+    [ACTIVE, SLOT, BOOT_STATE].map(|range| Partition(flash.clone(), range))
+}
+
+/// Unlike Embassy's, it owns its handle to the chip.
+pub(crate) struct Partition(RamFlash, Range<u32>);
+
+impl ErrorType for Partition {
+    type Error = NorFlashErrorKind;
+}
+
+impl ReadNorFlash for Partition {
+    const READ_SIZE: usize = 1;
+
+    fn read(&mut self, offset: u32, bytes: &mut [u8]) -> Result<(), Self::Error> {
+        check_read(self, offset, bytes.len()).expect("a read beyond the partition");
+        self.0.read(self.1.start + offset, bytes)
+    }
+
+    fn capacity(&self) -> usize {
+        self.1.len()
+    }
+}
+
+impl NorFlash for Partition {
+    const WRITE_SIZE: usize = 8;
+    const ERASE_SIZE: usize = PAGE as usize;
+
+    fn write(&mut self, offset: u32, bytes: &[u8]) -> Result<(), Self::Error> {
+        check_write(self, offset, bytes.len()).expect("a write beyond the partition");
+        self.0.write(self.1.start + offset, bytes)
+    }
+
+    fn erase(&mut self, from: u32, to: u32) -> Result<(), Self::Error> {
+        check_erase(self, from, to).expect("an erase beyond the partition");
+        self.0.erase(self.1.start + from, self.1.start + to)
+    }
+}
