@@ -24,10 +24,10 @@ impl<'a> PublicKey<'a> {
         Self { rho, t1: t1.as_chunks().0 }
     }
 
-    /// A row of t1 2^d. Output: 0..q.
+    /// A row of -t1 2^d. Output: |x| < q.
     #[inline(never)]
-    pub(crate) fn unpack_t(&self, row: usize, poly: &mut Poly) {
-        unpack::<5>(&self.t1[row], poly, |field| field << DROPPED_BITS);
+    pub(crate) fn unpack_minus_t(&self, row: usize, poly: &mut Poly) {
+        unpack::<5>(&self.t1[row], poly, |field| -field << DROPPED_BITS);
     }
 }
 

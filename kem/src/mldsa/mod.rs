@@ -1,14 +1,17 @@
-//! Verification of ML-DSA signatures (FIPS 204) for nodes: over byte slices, in about 4 KB of stack.
+//! Verification of ML-DSA signatures (FIPS 204) for nodes: over byte slices, in under 5 KB of stack.
 //!
 //! The key and the signature are read in place. Two rows of w = Az - ct are worked out at a time
-//! and then hashed, and each entry of the matrix is sampled as it is used. The transform of z is
-//! computed again for each pair of rows, so the stack is the same for all three sets.
+//! and then hashed, and each entry of the matrix is sampled as it is used. The transforms of c and z
+//! are computed again for each pair of rows, so the stack is the same for all three sets.
 //!
 //! Every input is public, so nothing here needs to take constant time. The module serves the
 //! firmware's updates, and is not part of this crate's stable API.
 
 pub(crate) mod coding;
+#[cfg(cortex_m4)]
+pub(crate) mod cortex_m4;
 pub(crate) mod hint;
+#[cfg_attr(cortex_m4, allow(dead_code))]
 pub(crate) mod portable;
 pub(crate) mod ring;
 pub(crate) mod sample;
@@ -16,12 +19,15 @@ mod set;
 mod shake;
 
 use coding::{PublicKey, Signature};
-use portable as kernels;
+#[cfg(cortex_m4)]
+pub(crate) use cortex_m4 as kernels;
+#[cfg(not(cortex_m4))]
+pub(crate) use portable as kernels;
 use ring::{N, Poly};
 pub use set::Set;
 pub use shake::Shake256;
 
-/// Each further row would take 1 KB of stack, and spare some transforms of z.
+/// It divides every set's rows. One row would save 1 KB of stack, for twice the transforms of z.
 const ROWS_AT_ONCE: usize = 2;
 
 /// ML-DSA.Verify, of the message that the parts of `message` make end to end.
@@ -90,16 +96,14 @@ fn absorb_representative(key: &[u8], prefix: &[&[u8]], message: &[&[u8]], out: &
 #[inline(never)]
 fn absorb_commitment(key: &PublicKey, signature: &Signature, out: &mut Shake256) {
     let params = signature.params;
-    let mut challenge = [0; N];
-    sample::challenge(signature.commitment_hash, params.tau, &mut challenge);
-
     let mut factor: Poly = [0; N];
     let mut sums: [Poly; ROWS_AT_ONCE] = [[0; N]; ROWS_AT_ONCE];
-    for first in (0..params.rows / ROWS_AT_ONCE).map(|group| group * ROWS_AT_ONCE) {
-        factor.iter_mut().zip(&challenge).for_each(|(x, &c)| *x = -i32::from(c));
+    for first in (0..params.rows).step_by(ROWS_AT_ONCE) {
+        // Each sum starts as -ct, and then gains one product for each column.
+        sample::challenge(signature.commitment_hash, params.tau, &mut factor);
         kernels::ntt(&mut factor);
         for (row, sum) in (first..).zip(&mut sums) {
-            key.unpack_t(row, sum);
+            key.unpack_minus_t(row, sum);
             kernels::ntt(sum);
             ring::multiply(sum, &factor);
         }

@@ -32,20 +32,17 @@ pub(crate) fn inverse_ntt(poly: &mut Poly) {
 }
 
 /// Takes each three bytes of `stream` whose low 23 bits are below q as a coefficient of the matrix,
-/// and adds its [`product`] with `factor` to `sum`. It starts at coefficient `done`, stops at the
-/// end of the stream or of the polynomials, and returns where it stopped.
+/// and adds its [`product`] with the next of `factor` to the next of `sum`, as far as those reach.
+/// Returns how many it took.
 ///
 /// Input: |factor| <= 8q. Each coefficient of `sum` changes by at most 5q/8.
-pub(crate) fn accumulate(
-    stream: &[u8; 168],
-    factor: &Poly,
-    sum: &mut Poly,
-    mut done: usize,
-) -> usize {
+pub(crate) fn accumulate(stream: &[u8], factor: &[i32], sum: &mut [i32]) -> usize {
+    let mut done = 0;
     for &[low, middle, high] in stream.as_chunks().0 {
+        let Some(x) = sum.get_mut(done) else { break };
         let candidate = i32::from_le_bytes([low, middle, high & 0x7f, 0]);
-        if candidate < Q && done < N {
-            sum[done] += product(candidate, factor[done]);
+        if candidate < Q {
+            *x += product(candidate, factor[done]);
             done += 1;
         }
     }

@@ -22,13 +22,14 @@ pub(crate) fn add_matrix_product(
     let mut done = 0;
     while done < N {
         sponge.squeeze(block.as_chunks_mut().0);
-        done = kernels::accumulate(&block, factor, sum, done);
+        done += kernels::accumulate(&block, &factor[done..], &mut sum[done..]);
     }
 }
 
-/// SampleInBall: sets `tau` coefficients of `poly`, which starts as zero, to 1 or -1.
+/// SampleInBall: sets `tau` coefficients of `poly` to 1 or -1, and the others to 0.
 #[inline(never)]
-pub(crate) fn challenge(seed: &[u8], tau: usize, poly: &mut [i8; N]) {
+pub(crate) fn challenge(seed: &[u8], tau: usize, poly: &mut Poly) {
+    poly.fill(0);
     let mut sponge = Sponge::new(Baseline, SHAKE256);
     sponge.finish(seed);
     let mut block = [[0; 8]; SHAKE256.rate / 8];

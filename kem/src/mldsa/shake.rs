@@ -13,7 +13,8 @@ pub struct Shake256 {
 
 impl Shake256 {
     /// A hash of no input yet.
-    #[inline(always)]
+    // Inlined, it would be built aside and copied, and take its caller's stack twice.
+    #[inline(never)]
     pub fn new() -> Self {
         Self { sponge: Sponge::new(Baseline, SHAKE256), word: [0; 8], filled: 0 }
     }

@@ -1,6 +1,8 @@
-//! Checks of ML-DSA's verification: against the `ml-dsa` crate and against NIST's cases.
+//! Checks of ML-DSA's verification: against the `ml-dsa` crate, against NIST's cases, and kernel
+//! by kernel.
 
 mod forged;
+mod kernels;
 mod signed;
 #[cfg(test)]
 mod tests;
@@ -8,6 +10,7 @@ mod tests;
 use ml_dsa::{MlDsa44, MlDsa65, MlDsa87, MlDsaParams, Signature, VerifyingKey};
 
 use crate::mldsa::{Set, verify, verify_internal};
+pub use kernels::kernels;
 
 /// Room for a key or a signature of any set.
 const ROOM: usize = Set::MlDsa87.signature_size();

@@ -10,6 +10,11 @@ use super::forged::Forgery;
 use super::*;
 
 #[test]
+fn kernels_hold_within_their_bounds() {
+    kernels();
+}
+
+#[test]
 fn whole_and_damaged_signatures_get_the_crates_verdict() {
     agrees_with_the_crate(30);
 }
