@@ -2,7 +2,10 @@
 
 #![no_std]
 
+#[cfg(feature = "self-test")]
+pub mod cases;
 pub mod meter;
+pub mod mldsa;
 pub mod x25519;
 
 use bench_subjects::{Operation, Subject, counter_bytes};

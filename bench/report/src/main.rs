@@ -40,6 +40,7 @@ fn main() -> Result<()> {
     }
     fill(&mut page, "firmware", &tables::firmware(&results, &small))?;
     fill(&mut page, "x25519", &tables::x25519(&results, &small)?)?;
+    fill(&mut page, "mldsa", &tables::mldsa(&results, &small)?)?;
     fill(&mut page, "machine", &read(&run.join("machine"))?)?;
     fs::write(docs.join("performance.svg"), chart::draw(&results)?)?;
     Ok(fs::write(path, page)?)

@@ -78,7 +78,7 @@ impl Line {
 }
 
 pub fn set_title(set: &str) -> String {
-    set.replace("fyber", "Fyber-").replace("mlkem", "ML-KEM-")
+    set.replace("fyber", "Fyber-").replace("mlkem", "ML-KEM-").replace("mldsa", "ML-DSA-")
 }
 
 pub struct Results(Vec<Line>);
@@ -97,6 +97,10 @@ impl Results {
 
     pub fn x25519(&self) -> impl Iterator<Item = &Line> {
         self.0.iter().filter(|line| line.text("set") == "x25519")
+    }
+
+    pub fn mldsa(&self) -> impl Iterator<Item = &Line> {
+        self.0.iter().filter(|line| line.text("set").starts_with("mldsa"))
     }
 
     /// Fyber's line, then its peers' from the fastest. There is at least one peer.

@@ -105,3 +105,17 @@ pub fn x25519(fast: &Results, small: &Results) -> Result<String> {
     let rows = fast.x25519().zip(small.x25519()).map(row).collect::<Result<Vec<_>>>()?;
     Ok(table(&BY_OPT_LEVEL, rows))
 }
+
+/// The verification of each set of ML-DSA on Cortex-M4, built for speed and for size.
+pub fn mldsa(fast: &Results, small: &Results) -> Result<String> {
+    let cells = |line: &Line| -> Result<_> {
+        let figure = |key| line.figure(key).ok_or_else(|| format!("ML-DSA lacks {key}"));
+        Ok([line.show(figure("verify")? / 1000.0), figure("verify_stack")?.to_string()])
+    };
+    let row = |(fast, small): (&Line, &Line)| {
+        let name = set_title(fast.text("set"));
+        Ok([name].into_iter().chain(cells(fast)?).chain(cells(small)?).collect())
+    };
+    let rows = fast.mldsa().zip(small.mldsa()).map(row).collect::<Result<Vec<_>>>()?;
+    Ok(table(&BY_OPT_LEVEL, rows))
+}

@@ -1,9 +1,9 @@
-//! Measures the KEMs on QEMU's Cortex-M4. `scripts/bench-kem` builds and runs it.
+//! Measures the KEMs, X25519 and ML-DSA on QEMU's Cortex-M4. `scripts/bench-kem` builds and runs it.
 
 #![no_std]
 #![no_main]
 
-use bench_cortex_m4::{meter, usage_of, x25519};
+use bench_cortex_m4::{meter, mldsa, usage_of, x25519};
 use bench_subjects::{
     KeyForm, Label, Operation, Platform, Record, Subject, Visitor, counter_bytes, visit_all,
 };
@@ -53,6 +53,19 @@ fn measure_x25519(subject: &x25519::Subject) {
     );
 }
 
+fn measure_mldsa() {
+    for (set, name) in mldsa::SETS {
+        let (instructions, stack) = mldsa::usage(set);
+        println!(
+            concat!(
+                r#"{{"platform":"cortex-m4","implementation":"fyber","set":"{}","#,
+                r#""verify":{},"verify_stack":{},"unit":"instructions"}}"#
+            ),
+            name, instructions, stack
+        );
+    }
+}
+
 #[entry]
 fn main() -> ! {
     let arguments = env::args::<1024>().expect("the command line");
@@ -61,6 +74,10 @@ fn main() -> ! {
             for _ in 0..20 {
                 x25519::OWN.run();
             }
+            process::exit(0)
+        }
+        Some(name) if let Some(&(set, _)) = mldsa::SETS.iter().find(|set| set.1 == name) => {
+            mldsa::repeat(set);
             process::exit(0)
         }
         Some(set) => {
@@ -75,6 +92,7 @@ fn main() -> ! {
             measure_x25519(&x25519::OWN);
             #[cfg(feature = "peers")]
             measure_x25519(&x25519::DALEK);
+            measure_mldsa();
             process::exit(0)
         }
     }
