@@ -1,7 +1,10 @@
 //! Keys and ciphertexts of each Fyber set, through every way in, and of each suite.
+//! [`signatures`] adds the verification of ML-DSA.
 
 #![no_main]
 #![forbid(unsafe_code)]
+
+mod signatures;
 
 use fyber_fuzz::{Input, reach};
 use fyber_kem::{ExpandedKey, Params, PublicKey, raw};
@@ -9,7 +12,14 @@ use fyber_kem::{Fyber576, Fyber648, Fyber768, Fyber864, Fyber1152};
 use fyber_proto::kem::{self, Decapsulate, PrivateKey};
 use fyber_proto::{Secret, Suite};
 
-const GOALS: &[&str] = &["a changed key that is valid", "an invalid key", "a changed ciphertext"];
+const GOALS: &[&str] = &[
+    "a changed key that is valid",
+    "an invalid key",
+    "a changed ciphertext",
+    "a valid signature",
+    "a changed signature that is well formed",
+    "a malformed signature",
+];
 
 libfuzzer_sys::fuzz_target!(
     init: fyber_fuzz::prepare(seeds(), GOALS),
@@ -20,7 +30,8 @@ fn seeds() -> Vec<Vec<u8>> {
     // An edit for the key, one for the ciphertext and one for the packed key.
     let edits = |byte| [4, 0, 0, byte, 40, 4, 0, 0, 1, 1, 4, 0, 0, byte, 9];
     let seed = |kind, byte| [&[kind, 0, 0][..], &edits(byte)].concat();
-    (0..6).flat_map(|kind| [seed(kind, 0), seed(kind, 255)]).collect()
+    let kems = (0..6).flat_map(|kind| [seed(kind, 0), seed(kind, 255)]);
+    kems.chain(signatures::seeds().map(|seed| [&[6][..], &seed].concat())).collect()
 }
 
 fn run(mut input: Input<'_>) {
@@ -31,6 +42,7 @@ fn run(mut input: Input<'_>) {
         set::<Fyber864>,
         set::<Fyber1152>,
         suite,
+        signatures::check,
     ]);
     check(input.array(), &mut input);
 }
