@@ -9,6 +9,7 @@ mod limits;
 mod load;
 mod mqtt;
 mod node;
+mod node_updates;
 mod operations;
 mod packages;
 mod postgres;

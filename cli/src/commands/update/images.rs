@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use fyber::input::text::read_bytes;
-use fyber_gateway::{ImageInfo, Package};
+use fyber::update::read_package;
+use fyber_gateway::ImageInfo;
 
 use crate::commands::Global;
 use crate::console::{Console, ago};
@@ -41,9 +41,7 @@ impl Action {
         };
         match self {
             Self::Add { package: path } => {
-                let bytes = read_bytes(&path, Package::MAX_SIZE as u64)?;
-                let package = Package::parse(&bytes).with_context(|| path.display().to_string())?;
-                let image = gateway.add_image(&package)?;
+                let image = gateway.add_image(&read_package(&path, &mut Vec::new())?)?;
                 console.result(&image, format_args!("Added {}.", describe(&image)))
             }
             Self::List => list_images(&gateway.images()?, console),
