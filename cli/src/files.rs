@@ -1,8 +1,8 @@
 //! Writes files so that a failure or a power cut leaves each whole or absent.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -40,10 +40,9 @@ pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
 }
 
 fn stage(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    let builder = builder.permissions(Permissions::from_mode(mode));
-    // The crate's errors name the temporary file, which would only confuse.
-    let file = builder.tempfile_in(folder_of(path)).map_err(|error| error.kind())?;
+    // Opened here, since the crate's own errors would name the temporary file.
+    let open = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+    let file = tempfile::Builder::new().make_in(folder_of(path), open)?;
     file.as_file().write_all(bytes)?;
     file.as_file().sync_all()?;
     Ok(file)

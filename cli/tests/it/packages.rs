@@ -34,7 +34,7 @@ fn a_key_is_private_and_is_never_overwritten() {
     site.write("half.pub", "mine");
     site.start("update keygen --out half").fails("half.pub already exists");
     assert!(!site.path("half").exists());
-    site.start("update keygen --out no/key").fails("cannot create no/key");
+    site.start("update keygen --out no/key").fails("cannot create no/key: No such file");
 }
 
 #[test]
