@@ -12,6 +12,15 @@ const MARGIN: usize = 6;
 const MISSES_PER_SKIP: usize = 64;
 /// The most bytes that are passed over between searches.
 const MAX_SKIP: usize = 62;
+/// Images that are alike everywhere, but never for long, would otherwise take a search for each byte.
+const FREE_SEARCHES: usize = 1 << 17;
+/// Beyond those, each search must be earned by this many bytes of the new image.
+const BYTES_PER_SEARCH: usize = 16;
+
+/// The most searches for the first `length` bytes, and so the most stretches that they can start.
+pub(super) fn search_budget(length: usize) -> usize {
+    FREE_SEARCHES + length / BYTES_PER_SEARCH
+}
 
 /// From `start` up to the next stretch, byte `i` of the new image is like `i + shift` of the old.
 #[derive(Clone, Copy, Debug)]
@@ -35,12 +44,13 @@ pub(super) fn align(old: &[u8], new: &[u8]) -> Vec<Stretch> {
     let agrees = |at: usize, shift| source(old, at, shift) == Some(new[at]);
     let mut stretches = vec![Stretch::FIRST];
     // The bytes before `settled` keep their stretch, so that no byte is weighed twice.
-    let (mut at, mut settled, mut shift, mut misses) = (0, 0, 0, 0);
+    let (mut at, mut settled, mut shift, mut misses, mut searches) = (0, 0, 0, 0, 0);
     while at < new.len() {
-        if agrees(at, shift) {
+        if agrees(at, shift) || searches >= search_budget(at) {
             at += 1;
             continue;
         }
+        searches += 1;
         let search = |window| longest_match(old, &suffixes, &new[at..new.len().min(at + window)]);
         let (mut found, mut length) = search(WINDOW);
         let kept = (at..at + length).filter(|&at| agrees(at, shift)).count();

@@ -145,6 +145,17 @@ fn padding_and_repeats_give_small_patches() {
 }
 
 #[test]
+fn searches_are_rationed_but_never_run_out() {
+    let rng = &mut Rng::with_seed(3);
+    let old = noise(rng, 20_000);
+    let scraps = (0..400_000).flat_map(|_| &old[rng.usize(..old.len() - 8)..][..8]);
+    let new: Vec<u8> = scraps.chain(&old).copied().collect();
+    let stretches = Patch::between(&old, &new).stretches;
+    assert!(stretches.len() <= 1 + align::search_budget(new.len()));
+    assert_eq!(stretches.last().unwrap().shift, -3_200_000);
+}
+
+#[test]
 fn an_image_too_large_to_search_is_compared_in_place() {
     let old = vec![7; MAX_SEARCHED + 1];
     let new = [&[7; 5000][..], b"changed", &[7; 5000]].concat();
