@@ -19,13 +19,16 @@ pub(super) const QUEUE: Range<u32> = 12 * PAGE..16 * PAGE;
 pub(crate) const ACTIVE: Range<u32> = 16 * PAGE..20 * PAGE;
 pub(crate) const SLOT: Range<u32> = 20 * PAGE..25 * PAGE;
 pub(crate) const BOOT_STATE: Range<u32> = 25 * PAGE..26 * PAGE;
+/// How much larger each slot is on a chip for firmware of a real size.
+const EXTRA_ROOM: u32 = 60 * PAGE;
 
 /// A chip as it leaves the factory. Only one with firmware has slots.
 pub(crate) fn program(firmware: Option<Build>, tear: Tear) -> RamFlash {
     let Some(build) = firmware else { return RamFlash::new((QUEUE.end / PAGE) as usize, tear) };
-    let mut flash = RamFlash::new((BOOT_STATE.end / PAGE) as usize, tear);
+    let extra = if build.code.is_some() { 2 * EXTRA_ROOM } else { 0 };
+    let mut flash = RamFlash::new(((BOOT_STATE.end + extra) / PAGE) as usize, tear);
     // embassy-boot writes a word of its state again if the power has torn it.
-    flash.allow_rewrites(BOOT_STATE);
+    flash.allow_rewrites(BOOT_STATE.start + extra..BOOT_STATE.end + extra);
     let mut image = build.image();
     image.resize(image.len().next_multiple_of(8), 0xff);
     flash.write(ACTIVE.start, &image).unwrap();
@@ -39,13 +42,13 @@ pub(crate) fn program(firmware: Option<Build>, tear: Tear) -> RamFlash {
 /// If the active slot is not exactly one of `builds`.
 pub(crate) fn boot(flash: &RamFlash, builds: &[Build]) -> Option<Build> {
     let [active, dfu, state] = partitions(flash);
+    let mut running = vec![0; active.capacity()];
     let prepared =
         BootLoader::new(BootLoaderConfig { active, dfu, state }).prepare_boot(&mut [0; 1024]);
     if !flash.is_powered() {
         return None;
     }
     prepared.expect("the bootloader fails");
-    let mut running = vec![0; ACTIVE.len()];
     flash.clone().read(ACTIVE.start, &mut running).unwrap();
     let build = builds.iter().find(|build| running.starts_with(&build.image()));
     Some(*build.expect("the bootloader starts an image that nobody has built"))
@@ -81,7 +84,11 @@ impl Storage for EitherStorage {
 
 /// The active slot, the other one and the bootloader's state.
 pub(crate) fn partitions(flash: &RamFlash) -> [Partition; 3] {
-    [ACTIVE, SLOT, BOOT_STATE].map(|range| Partition(flash.clone(), range))
+    let extra = (flash.capacity() as u32).saturating_sub(BOOT_STATE.end) / 2;
+    let active = ACTIVE.start..ACTIVE.end + extra;
+    let slot = active.end..SLOT.end + 2 * extra;
+    let state = slot.end..BOOT_STATE.end + 2 * extra;
+    [active, slot, state].map(|range| Partition(flash.clone(), range))
 }
 
 /// Unlike Embassy's, it owns its handle to the chip.

@@ -59,6 +59,8 @@ pub(crate) struct Build {
     pub(crate) size: u32,
     /// Builds from one source differ only in a few bytes.
     pub(crate) source: u64,
+    /// The whole image, in place of one that is made up from `source`.
+    pub(crate) code: Option<&'static [u8]>,
     pub(crate) conduct: Conduct,
     /// Whether it holds the successor's key in place of the daily one.
     pub(crate) has_new_keys: bool,
@@ -73,6 +75,7 @@ impl Build {
         sequence: 1,
         size: 14_003,
         source: 0,
+        code: None,
         conduct: Conduct::Approves,
         has_new_keys: false,
         suites: None,
@@ -88,12 +91,20 @@ impl Build {
         Self { source: sequence, size: 15_001, ..Self::mended(sequence) }
     }
 
+    /// Firmware that is exactly these bytes.
+    pub(crate) fn of(sequence: u64, code: &[u8]) -> Self {
+        Self { size: code.len() as u32, code: Some(code.to_vec().leak()), ..Self::mended(sequence) }
+    }
+
     fn stamp(&self) -> Stamp<'static> {
         let Self { board, version, sequence, size, .. } = *self;
         Stamp { board, version, sequence, size }
     }
 
     pub(crate) fn image(&self) -> Vec<u8> {
+        if let Some(code) = self.code {
+            return code.to_vec();
+        }
         let mut image = vec![0; self.size as usize];
         Rng::with_seed(self.source).fill(&mut image);
         let stamp = self.stamp().to_bytes();

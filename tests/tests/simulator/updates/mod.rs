@@ -1,6 +1,7 @@
 //! Firmware updates from end to end: the real gateway, the real node and embassy-boot.
 
 mod power_cuts;
+mod sizes;
 mod stories;
 mod transfer;
 mod trials;

@@ -1,0 +1,49 @@
+//! What an update costs on the link. `docs/packages.md` has the tables that these print.
+
+use fyber_gateway::Package;
+
+use super::{expect_installed, thermometer};
+use crate::harness::{Build, Profile, World};
+
+/// The UDP payload, both ways and from a Resume on, until the gateway knows that `new` is installed.
+fn bytes_on_the_link(old: &[u8], new: &[u8], is_old_in_store: bool) -> u64 {
+    let (old, new) = (Build::of(1, old), Build::of(2, new));
+    let profile = Profile { firmware: Some(old), interval: None, ..thermometer() };
+    let mut world = World::connected(profile);
+    if is_old_in_store {
+        world.add_image(&old.signed());
+    }
+    world.deploy(&new.signed());
+    let before = world.devices[0].bytes;
+    world.reboot(0);
+    world.finish_update(0);
+    let bytes = world.devices[0].bytes - before;
+    expect_installed(&mut world, new);
+    bytes
+}
+
+fn check(title: &str, old: &[u8], new: &[u8], most: u64) {
+    let [patched, whole] = [true, false].map(|is_known| bytes_on_the_link(old, new, is_known));
+    println!("| {title} | {} | {patched} | {whole} |", new.len());
+    assert!(patched <= most && whole > new.len() as u64, "{title}: {patched}, {whole}");
+}
+
+#[test]
+fn an_insertion_of_300_bytes_in_150_kb_takes_at_most_8000() {
+    let mut new = vec![0; 150_300];
+    fastrand::Rng::with_seed(1).fill(&mut new);
+    check("300 bytes inserted", &[&new[..70_001], &new[70_301..]].concat(), &new, 8000);
+}
+
+#[test]
+#[ignore = "needs scripts/bench-patch"]
+fn a_changed_line_of_the_thermometer_takes_at_most_10_kb() {
+    let folder = std::env::var("FYBER_TEST_PACKAGES").expect("scripts/bench-patch runs this");
+    let image = |name: &str| {
+        let file = std::fs::read(format!("{folder}/{name}.fyu")).unwrap();
+        Package::parse(&file).unwrap().image().to_vec()
+    };
+    for change in ["constant", "formula", "command"] {
+        check(change, &image("original"), &image(change), 10_000);
+    }
+}
