@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use fyber_gateway::{CommandState, testing};
+use fyber_gateway::{CommandState, RolloutOptions, UpdateState, testing};
 use fyber_node::Pacing;
+use fyber_node::update::Consent;
 
 use crate::harness::{
-    CLASSES, DAY, EPOCH, HOUR, LinkModel, MINUTE, Profile, Retention, SECOND, World, config,
-    settings,
+    Build, CLASSES, Conduct, DAY, Device, EPOCH, HOUR, LinkModel, MINUTE, Profile, Retention,
+    SECOND, World, config, settings,
 };
 
 fn number(variable: &str) -> Option<u64> {
@@ -69,7 +70,7 @@ fn any_profile(rng: &mut Rng, interval: u64, max_backoff: u64) -> Profile {
         ),
         stuck_generator: rng.u8(..4) == 0,
         clock_at_boot: pick(rng, [0, (1 << 32) - 20 * SECOND]),
-        firmware: None,
+        firmware: rng.bool().then_some(Build::FACTORY),
     }
 }
 
@@ -78,6 +79,8 @@ fn any_profile(rng: &mut Rng, interval: u64, max_backoff: u64) -> Profile {
 struct Budget {
     node_rotations: u8,
     gateway_rotations: u8,
+    /// The sequences so far, beyond the factory's.
+    images: u64,
 }
 
 fn strike_device(world: &mut World, device: usize) {
@@ -162,6 +165,54 @@ fn strike_gateway(world: &mut World, budget: &mut Budget) {
     }
 }
 
+/// Steers one device's update. The gateway may well refuse, as when a restore has taken the rollout.
+fn strike_update(world: &mut World, budget: &mut Budget) {
+    let device = world.rng.usize(..world.devices.len());
+    let (names, options) = ([world.devices[device].name.clone()], RolloutOptions::default());
+    let version = Build::mended(budget.images + 1).version;
+    match world.rng.u8(..12) {
+        0..4 if budget.images < 20 => {
+            use Conduct::{Approves, Crashes, Deaf, Dithers, Hangs};
+            budget.images += 1;
+            let build = pick(&mut world.rng, [Build::mended, Build::rewritten])(budget.images + 1);
+            let conduct = pick(&mut world.rng, [Approves, Approves, Crashes, Deaf, Dithers, Hangs]);
+            world.deploy(&Build { conduct, ..build }.signed());
+        }
+        4 => drop(world.manage(|gateway| gateway.pause_rollout(version))),
+        5 => drop(world.manage(|gateway| gateway.resume_rollout(version, &options))),
+        6 => drop(world.manage(|gateway| gateway.cancel_rollout(version))),
+        7 => drop(world.manage(|gateway| gateway.retry_update(version, &names))),
+        8 => drop(world.manage(|gateway| gateway.deploy(version, &names, 100, &options))),
+        9 => {
+            let consents = [Consent::Nothing, Consent::Download, Consent::Install];
+            world.devices[device].consent = pick(&mut world.rng, consents);
+        }
+        _ => world.devices[device].flash.cut_power_after(world.rng.u64(..80_000)),
+    }
+}
+
+/// Whatever state the faults have left, a good image must reach every device that has slots.
+fn update_everything(world: &mut World) {
+    let last = Build::mended(100);
+    world.deploy(&last.signed());
+    let is_behind = |device: &Device| device.running.is_some_and(|build| build != last);
+    for _ in 0..24 {
+        world.run_for(SECOND);
+        (0..world.devices.len()).for_each(|device| world.measure(device));
+        world.run_for(HOUR);
+        world.settle_within(DAY);
+        if !world.devices.iter().any(is_behind) {
+            break;
+        }
+    }
+    for update in world.host.gateway.updates(None).unwrap() {
+        let device = world.devices.iter().find(|device| device.name == update.device).unwrap();
+        let has_slots = device.running.is_some();
+        let expected = if has_slots { UpdateState::Installed } else { UpdateState::Unsupported };
+        assert!(update.state == expected && !is_behind(device), "{update:?}\n{device:?}");
+    }
+}
+
 fn retire_unused_keys(world: &mut World) {
     for key in world.host.gateway.keys().unwrap() {
         if !key.current && key.devices == 0 {
@@ -177,11 +228,13 @@ fn recover(world: &mut World) {
     for device in &mut world.devices {
         device.profile.link = device.profile.link.calm();
         device.profile.interval = None;
+        device.consent = Consent::Install;
         device.flash.restore_power();
     }
     world.run_for(10 * SECOND);
     world.settle_within(DAY);
     world.audit();
+    update_everything(world);
 
     // Key updates rest for six hours after a failure, and a key that the faults have left in doubt
     // may cost each suite one more.
@@ -241,6 +294,8 @@ fn short_run(seed: u64) -> World {
     while world.now < 12 * MINUTE {
         if world.rng.u8(..4) == 0 {
             strike_gateway(&mut world, &mut budget);
+        } else if world.rng.u8(..6) == 0 {
+            strike_update(&mut world, &mut budget);
         } else {
             let device = world.rng.usize(..world.devices.len());
             strike_device(&mut world, device);
@@ -280,6 +335,7 @@ fn a_thousand_nodes_for_forty_days() {
         strike_device(&mut world, device);
         if world.rng.u16(..300) == 0 {
             strike_gateway(&mut world, &mut budget);
+            strike_update(&mut world, &mut budget);
         }
         let pause = world.rng.u64(..6 * MINUTE);
         world.run_for(pause);
