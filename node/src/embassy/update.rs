@@ -18,9 +18,12 @@ impl Link<'_> {
             let trial_ends = trial_ends.and_then(on_embassy_clock).unwrap_or(Instant::MAX);
             let is_due = self.until(|| self.0.borrow().node.wants_restart().then_some(()));
             if let Either::First(()) = select(is_due, Timer::at(trial_ends)).await {
-                return;
+                break;
             }
         }
+        // The firmware that starts next reads what this one has just saved.
+        #[cfg(feature = "async-flash")]
+        self.flash_at_rest().await;
     }
 
     /// As [`Node::set_update_consent`](crate::Node::set_update_consent).

@@ -1,12 +1,16 @@
 //! A node or a gateway on a virtual clock, driven through one line of JSON for each request.
 //!
 //! `scripts/check-compatibility` builds this program against today's crates and against each
-//! release's, so that any two can talk. It may therefore use only the first release's public API.
+//! release's, so that any two can talk. It may therefore use only the first release's public API,
+//! except behind a feature.
 
 #![allow(deprecated, reason = "what was released must go on working")]
+#![allow(unexpected_cfgs, reason = "a release does not know the later features")]
 
 mod gateway;
 mod node;
+#[cfg(feature = "updates")]
+mod trial;
 
 use serde_json::Value;
 

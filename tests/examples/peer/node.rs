@@ -14,7 +14,11 @@ const PAGE: u32 = 4096;
 const STATE_END: u32 = 10 * PAGE;
 const QUEUE_END: u32 = 14 * PAGE;
 
-type FlashNode = Node<Vec<u8>, FlashStorage<RamFlash>, FlashQueue<RamFlash>, fn(&mut [u8])>;
+#[cfg(feature = "updates")]
+type State = crate::trial::WithSlots<FlashStorage<RamFlash>>;
+#[cfg(not(feature = "updates"))]
+type State = FlashStorage<RamFlash>;
+type FlashNode = Node<Vec<u8>, State, FlashQueue<RamFlash>, fn(&mut [u8])>;
 
 pub(crate) struct Board {
     flash: RamFlash,
@@ -36,6 +40,10 @@ impl Board {
             "boot" => return json!({ "error": self.boot(request).err().map(|e| e.to_string()) }),
             "step" => return self.step(now, &request["datagrams"]),
             "submit" => self.node().submit(now, &reading(&request["reading"])).unwrap(),
+            #[cfg(feature = "updates")]
+            "approve" => self.node().approve_firmware(),
+            #[cfg(feature = "updates")]
+            "reject" => self.node().reject_firmware(),
             "read flash" => {
                 let mut image = vec![0; QUEUE_END as usize];
                 self.flash.read(0, &mut image).unwrap();
@@ -62,6 +70,8 @@ impl Board {
     fn boot(&mut self, request: &Value) -> Result<(), Box<dyn std::error::Error>> {
         self.node = None;
         let storage = FlashStorage::open(self.flash.clone(), 0..STATE_END)?;
+        #[cfg(feature = "updates")]
+        let storage = crate::trial::with_slots(storage, request["on_trial"] == true);
         let mut queue = FlashQueue::open(self.flash.clone(), STATE_END..QUEUE_END)?;
         byte_strings(&request["entries"]).try_for_each(|entry| queue.push(&entry))?;
         let mut settings = Settings::default();

@@ -4,6 +4,7 @@ mod async_flash;
 mod modem;
 mod on_demand;
 mod site;
+mod trial;
 
 use std::net::Ipv4Addr;
 use std::pin::pin;

@@ -8,18 +8,21 @@ use fyber_fuzz::messages::{DATAGRAM_SIZES, SUITES, any_time};
 use fyber_fuzz::{Input, reach};
 use fyber_node::flash::testing::{RamFlash, Tear};
 use fyber_node::flash::{FlashQueue, FlashStorage};
+use fyber_node::update::{Consent, Updatable, UpdateEvent, buffer_size};
 use fyber_node::{Event, Exchange, Instant, MAX_DATAGRAM, MAX_ENTRY, Node, Pacing, Queue};
 use fyber_node::{RamQueue, Reading, Settings, StorageError, Value};
 
 use crate::exchange::credential;
 use crate::gateway::Gateway;
 use crate::ledger::{Ledger, Promises};
+use crate::slots::{Bootloader, Release, SLOT};
 
-type Flash = RamFlash<8, 1024>;
-type Running = Node<&'static [u8], FlashStorage<Flash>, AnyQueue, fn(&mut [u8])>;
+pub type Flash = RamFlash<8, 1024>;
+type Storage = Updatable<FlashStorage<Flash>, Bootloader, Vec<u8>>;
+type Running = Node<&'static [u8], Storage, AnyQueue, fn(&mut [u8])>;
 
 const STATE: Range<u32> = 0..24 * 1024;
-const QUEUE: Range<u32> = STATE.end..STATE.end + 4 * 1024;
+pub const QUEUE: Range<u32> = STATE.end..STATE.end + 4 * 1024;
 
 struct AnyQueue(Box<dyn Queue>);
 
@@ -48,10 +51,11 @@ impl Queue for AnyQueue {
 pub struct Board {
     node: Box<Running>,
     flash: Flash,
+    bootloader: Bootloader,
     is_durable: bool,
     settings: Settings,
     now: Instant,
-    /// Whether the application runs each command at once.
+    /// Whether the application runs each command and approves its firmware at once.
     is_prompt: bool,
     last_event: Option<Event>,
 }
@@ -70,9 +74,18 @@ fn any_settings(input: &mut Input<'_>) -> Settings {
 }
 
 /// The generator is stuck, which the node must bear.
-fn boot(flash: &Flash, settings: Settings, is_durable: bool, ledger: &mut Ledger) -> Box<Running> {
+fn boot(
+    flash: &Flash,
+    bootloader: &mut Bootloader,
+    settings: Settings,
+    is_durable: bool,
+    ledger: &mut Ledger,
+) -> Box<Running> {
     flash.restore_power();
     let storage = FlashStorage::open(flash.clone(), STATE).unwrap();
+    let firmware = bootloader.start();
+    let buffer = vec![0; buffer_size(firmware.keys)];
+    let storage = Updatable::new(storage, firmware, bootloader.clone(), buffer).unwrap();
     let queue = AnyQueue(match is_durable {
         true => Box::new(FlashQueue::open(flash.clone(), QUEUE).unwrap()),
         false => Box::new(RamQueue::<2048>::new()),
@@ -86,11 +99,21 @@ fn boot(flash: &Flash, settings: Settings, is_durable: bool, ledger: &mut Ledger
 impl Board {
     pub fn new(input: &mut Input<'_>, ledger: &mut Ledger) -> Self {
         let (is_durable, tear) = (input.flag(), input.pick(&[Tear::Garbled, Tear::Unreadable]));
-        let (flash, settings) = (Flash::new(QUEUE.end as usize / 1024, tear), any_settings(input));
+        let (flash, settings) = (Flash::new(SLOT.end as usize / 1024, tear), any_settings(input));
         // The node times its packets in 32 bits.
         let now = Instant::from_millis(input.pick(&[0, (1 << 32) - 2000]));
-        let node = boot(&flash, settings, is_durable, ledger);
-        Self { node, flash, is_durable, settings, now, is_prompt: true, last_event: None }
+        let mut bootloader = Bootloader::new(flash.clone());
+        let node = boot(&flash, &mut bootloader, settings, is_durable, ledger);
+        Self {
+            node,
+            flash,
+            bootloader,
+            is_durable,
+            settings,
+            now,
+            is_prompt: true,
+            last_event: None,
+        }
     }
 
     /// With other settings, if `input` has any.
@@ -98,7 +121,7 @@ impl Board {
         if !input.is_empty() {
             self.settings = any_settings(input);
         }
-        self.node = boot(&self.flash, self.settings, self.is_durable, ledger);
+        self.node = boot(&self.flash, &mut self.bootloader, self.settings, self.is_durable, ledger);
         self.now = Instant::default();
     }
 
@@ -106,7 +129,11 @@ impl Board {
         self.flash.cut_power_after(bytes);
     }
 
-    /// From now on the power stays on, and commands are run.
+    pub fn expect_update(&mut self, release: &Release) {
+        self.bootloader.may_be_written.update(|may| may || release.is_genuine);
+    }
+
+    /// From now on the power stays on, commands are run and firmware is approved.
     pub fn behave(&mut self, ledger: &mut Ledger) {
         self.flash.restore_power();
         self.is_prompt = true;
@@ -145,11 +172,16 @@ impl Board {
     }
 
     pub fn attend(&mut self, input: &mut Input<'_>, ledger: &mut Ledger) {
-        match input.below(4) {
+        match input.below(6) {
             0 => self.node.check_in(),
             1 => self.is_prompt ^= true,
             2 => drop(self.take_command(ledger)),
-            _ => self.node.finish_command(Err(input.0)),
+            3 => self.node.finish_command(Err(input.0)),
+            4 => self.node.reject_firmware(),
+            _ => {
+                let consents = [Consent::Install, Consent::Download, Consent::Nothing];
+                self.node.set_update_consent(input.pick(&consents));
+            }
         }
     }
 
@@ -177,6 +209,9 @@ impl Board {
                 reach("a power cut");
                 self.reboot(&mut Input(&[]), &mut gateway.ledger);
             }
+            if self.is_prompt {
+                self.node.approve_firmware();
+            }
             if self.is_prompt && self.take_command(&mut gateway.ledger) {
                 self.node.finish_command(Ok(b"done"));
                 continue;
@@ -190,6 +225,10 @@ impl Board {
                 self.note(event);
             }
             let Some(transmit) = transmit else {
+                if self.node.wants_restart() {
+                    self.reboot(&mut Input(&[]), &mut gateway.ledger);
+                    continue;
+                }
                 let deadline = self.node.deadline();
                 assert!(deadline.is_some() || self.node.may_sleep(), "awake with no timer");
                 assert!(deadline.is_none_or(|at| at > self.now), "a timer spins");
@@ -210,6 +249,10 @@ impl Board {
             Event::Connected { exchange: Exchange::Rekey, .. } => reach("a Rekey"),
             Event::Retry { .. } => reach("a verdict"),
             Event::KeysUpdated { .. } => reach("a key update"),
+            Event::Update(UpdateEvent::Installed) => reach("an update"),
+            Event::Update(UpdateEvent::Repeating(_)) => reach("a trial that is cut short"),
+            Event::Update(UpdateEvent::GaveUp(why)) if why.is_revert() => reach("a revert"),
+            Event::Update(UpdateEvent::GaveUp(_)) => reach("a refused image"),
             _ => {}
         }
     }

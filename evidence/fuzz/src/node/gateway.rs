@@ -11,6 +11,7 @@ use fyber_proto::wire::packet::Verdict;
 
 use crate::exchange::Handshake;
 use crate::ledger::{Ledger, Promises};
+use crate::rollout::Rollout;
 use crate::session::Session;
 
 #[derive(Default)]
@@ -30,6 +31,7 @@ pub struct Gateway {
     pub last_tag: [u8; 8],
     pub may_have_given_false_key: bool,
     pub draws: Draws,
+    pub rollout: Option<Rollout>,
 }
 
 #[derive(Default)]
@@ -43,6 +45,8 @@ pub struct Plan {
     pub verdicts: VecDeque<Verdict>,
     /// The choices for the next responses.
     pub responses: VecDeque<Vec<u8>>,
+    /// The same, for reports and fetches.
+    pub updates: VecDeque<Vec<u8>>,
 }
 
 impl Gateway {

@@ -8,14 +8,17 @@ mod exchange;
 mod gateway;
 mod ledger;
 mod mischief;
+mod rollout;
 mod seeds;
 mod session;
+mod slots;
 mod transfer;
 
 use fyber_fuzz::Input;
 
 use self::board::Board;
 use self::gateway::{Gateway, Plan};
+use self::rollout::Rollout;
 
 libfuzzer_sys::fuzz_target!(
     init: fyber_fuzz::prepare(seeds::all(), seeds::GOALS),
@@ -36,9 +39,12 @@ enum Step {
     PlanWelcome,
     PlanVerdict,
     PlanResponse,
+    /// Offers any release, genuine or not.
+    Deploy,
+    PlanUpdate,
     Forget,
     Submit,
-    /// The application checks in, or takes or finishes a command.
+    /// The application checks in, takes or finishes a command, or has its say in an update.
     Attend,
     Wait,
     Reboot,
@@ -59,6 +65,8 @@ const STEPS: &[Step] = {
         PlanWelcome,
         PlanVerdict,
         PlanResponse,
+        Deploy,
+        PlanUpdate,
         Forget,
         Submit,
         Attend,
@@ -125,6 +133,11 @@ impl World {
             Step::PlanWelcome => gateway.plan_welcome(input),
             Step::PlanVerdict => gateway.plan.verdicts.push_back(mischief::any_verdict(input)),
             Step::PlanResponse => gateway.plan.responses.push_back(input.0.to_vec()),
+            Step::Deploy => {
+                let rollout = gateway.rollout.insert(Rollout::any(input));
+                board.expect_update(rollout.release);
+            }
+            Step::PlanUpdate => gateway.plan.updates.push_back(input.0.to_vec()),
             Step::Forget => gateway.forget(input),
             Step::Submit => board.submit(input, &mut gateway.ledger),
             Step::Attend => board.attend(input, &mut gateway.ledger),

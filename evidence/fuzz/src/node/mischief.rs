@@ -54,7 +54,7 @@ impl Gateway {
             renew_in_seconds,
             renew_by_full,
             unix_seconds,
-            features: Features::ALL,
+            features: input.pick(&[Features::ALL, Features::NONE]),
         });
     }
 

@@ -17,6 +17,11 @@ pub const GOALS: &[&str] = &[
     "a new node key",
     "a key update",
     "a power cut",
+    "an update",
+    "a refused image",
+    "any block",
+    "a trial that is cut short",
+    "a revert",
 ];
 
 type Line = (Step, &'static [u8]);
@@ -29,6 +34,8 @@ const COMMAND: Line = (PlanResponse, &[0; 7]);
 const MAINTAIN: Line = (PlanResponse, &[0, 1, 0, 0]);
 const GATEWAY_KEY: Line = (PlanResponse, &[0, 2, 0, 0, 0]);
 const SEND_KEY: Line = (PlanResponse, &[0, 3, 0, 0, 0]);
+const DEPLOY: Line = (Deploy, &[0, 0]);
+const DITHER: Line = (Attend, &[1]);
 const LOSE: Line = (Lose, &[0, 0]);
 
 pub fn all() -> Vec<Vec<u8>> {
@@ -82,6 +89,11 @@ pub fn all() -> Vec<Vec<u8>> {
         ],
         &[SERVE, (CutPower, &[40]), READINGS, COMMAND, (CutPower, &[9]), SERVE],
         &[SERVE, (Lose, &[0, 2]), READINGS, SERVE, (Lose, &[255; 9]), READING, SERVE],
+        &[DEPLOY, READING, SERVE, (CutPower, &[140, 0]), SERVE, (Deploy, &[1, 0]), READING],
+        &[(Deploy, &[3, 0]), READING, SERVE, (Deploy, &[2, 0]), READING],
+        &[DEPLOY, (PlanUpdate, &[8, 4, 4, 0x82, 1, 1, 7]), (PlanUpdate, &[2, 0, 1, 9, 0, 1])],
+        &[DEPLOY, (PlanUpdate, &[3, 3, 1, 0]), (PlanUpdate, &[7, 1]), (PlanUpdate, &[1, 2, 9])],
+        &[DITHER, DEPLOY, READING, SERVE, (Reboot, &[]), (Serve, &[30]), (Attend, &[4]), SERVE],
     ];
     // A queue in RAM and large datagrams; then a queue in flash and the smallest.
     let boards = [[10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], [10, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0]];

@@ -118,6 +118,7 @@ impl Gateway {
         assert!(!session.maintenance, "readings in a maintenance session");
         let (header, next) = self.ledger.note_batch(layout, batch, session.keys.stream);
         let status = Status::default().with(Status::COMMAND, !self.plan.responses.is_empty());
+        let status = status.with(Status::UPDATE, self.rollout.is_some());
         session.last_ack = Ack::new(echo, status, next, header.stream.is_some());
         session.last_ack
     }
@@ -155,6 +156,7 @@ impl Gateway {
                 self.node_keys.insert((suite, generation), tail.0.into());
                 written(|out| out.put(&Response::Done))
             }
+            Request::Update { .. } | Request::Fetch { .. } => self.serve_update(index, request),
             Request::Poll { .. } | Request::Describe { .. } | Request::Reset { .. } => {
                 written(|out| out.put(&Response::Done))
             }

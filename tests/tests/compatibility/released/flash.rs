@@ -19,6 +19,25 @@ fn a_released_node_runs_on_todays_flash() {
     takes_over_at_any_step(Today, Released);
 }
 
+#[test]
+#[ignore = "needs scripts/check-compatibility"]
+fn a_released_gateway_ends_a_trial_and_a_released_node_ignores_its_verdict() {
+    let link = &mut Peers::new(Today, Released, "standard", 1232);
+    link.deliver();
+    link.begin_trial();
+    link.node.tell("approve");
+    // Firmware on trial is never settled, and this has no reading to send.
+    link.converse();
+    assert_eq!(link.state["settled"], true);
+
+    link.begin_trial();
+    let before = link.node.tell("read flash");
+    link.node.tell("reject");
+    assert_ne!(link.node.tell("read flash"), before);
+    link.install(Released);
+    assert_eq!(link.deliver(), [format!("Resume {STANDARD}")]);
+}
+
 /// Leaves something in every item of the flash. A service that stores a new item belongs here.
 fn start_everything(link: &mut Peers) {
     link.gateway.ask("command", json!({ "text": "run once" }));

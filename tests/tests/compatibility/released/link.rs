@@ -38,11 +38,20 @@ impl Peers {
 
     /// Boots with these further entries in the queue, and returns the error if that fails.
     pub(super) fn try_boot(&mut self, entries: &[&[u8]]) -> Value {
-        self.downlink.clear();
         let entries: Vec<_> = entries.iter().map(hex::encode).collect();
-        let (credential, size) = (&self.credential, self.datagram_size);
-        let request =
-            json!({ "credential": credential, "datagram_size": size, "entries": entries });
+        self.boot_with(json!({ "entries": entries }))
+    }
+
+    /// Boots today's node as if it had just been installed.
+    #[track_caller]
+    pub(super) fn begin_trial(&mut self) {
+        assert_eq!(self.boot_with(json!({ "on_trial": true })), Value::Null);
+    }
+
+    fn boot_with(&mut self, mut request: Value) -> Value {
+        self.downlink.clear();
+        request["credential"] = self.credential.clone();
+        request["datagram_size"] = self.datagram_size.into();
         self.node.ask("boot", request)["error"].take()
     }
 
