@@ -8,7 +8,7 @@ use super::{Firmware, Slots, WRITE_SIZE};
 use crate::{ItemKey, StartError, Storage, StorageError};
 
 /// The bytes of RAM in which a manifest and its signature wait to be verified by one of `keys`:
-/// about 2.6, 3.4 or 4.7 KB for ML-DSA-44, 65 or 87.
+/// about 2.6, 3.5 or 4.8 KB for ML-DSA-44, 65 or 87.
 pub const fn buffer_size(mut keys: &[&[u8]]) -> usize {
     let mut longest = 0;
     while let [key, rest @ ..] = keys {
