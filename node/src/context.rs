@@ -60,6 +60,12 @@ impl Context<'_> {
         &mut self.shared.stats
     }
 
+    /// Whether firmware on trial has yet to complete a Full. A Resume runs no KEM, so firmware that
+    /// passed by one alone could be cut off at its first renewal, with no way back.
+    pub(crate) fn owes_a_full(&self) -> bool {
+        self.shared.is_on_trial && self.shared.stats.fulls == 0
+    }
+
     /// Queues an event for the application, in place of the oldest if there is no room.
     pub(crate) fn notify(&mut self, event: Event) {
         let events = &mut self.shared.events;

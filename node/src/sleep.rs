@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroize;
 
 use crate::clock::Clock;
+use crate::connection::Recovery;
 use crate::context::Context;
 use crate::link::{KeptLink, StateMachine};
 use crate::saved::SavedBoot;
@@ -111,6 +112,9 @@ impl<'a> Wake<'a> {
         clock.wake(self.now, then, is_timed, cx.queue.positions().end);
         link.restore(kept, Waking { is_timed, starts: boot.count.wrapping_add(boot.wakes) });
         cx.shared.stats.wakes = boot.wakes;
+        if cx.owes_a_full() {
+            link.connection.recovery = Some(Recovery::Full);
+        }
         cx.shared.clock = clock;
         // SECURITY: The generator goes on where it was, or a stuck source would repeat the boot's
         // draws. [deleted: drop(generator)]

@@ -132,11 +132,12 @@ impl<'d> Link<'d> {
     /// Waits until [`Self::may_sleep`], and then moves the session into `image` for a deep sleep,
     /// as [`Node::retain`](crate::Node::retain) does. Returns when to wake at the latest.
     ///
-    /// A queue in RAM first gets one try at sending what it holds, and firmware on trial waits for
-    /// the end of that. The node must have been woken, if at all, with [`Instant::now`] as its time.
+    /// A queue in RAM first gets one try at sending what it holds, and firmware on trial waits
+    /// until it has passed or failed. The node must have been woken, if at all, with
+    /// [`Instant::now`] as its time.
     pub async fn retain(self, image: &mut [u8; RETAINED_SIZE]) -> Option<Instant> {
         #[cfg(feature = "updates")]
-        self.until(|| (!self.is_on_trial()).then_some(())).await;
+        self.until(|| (!self.is_on_trial() || self.wants_restart()).then_some(())).await;
         if self.queued() > 0 && !self.0.borrow().node.has_durable_queue() {
             self.send_now();
         }

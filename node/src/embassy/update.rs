@@ -16,14 +16,11 @@ impl Link<'_> {
         loop {
             let trial_ends = self.0.borrow_mut().node.watch_trial(now());
             let trial_ends = trial_ends.and_then(on_embassy_clock).unwrap_or(Instant::MAX);
-            let is_due = self.until(|| self.0.borrow().node.wants_restart().then_some(()));
+            let is_due = self.until(|| self.wants_restart().then_some(()));
             if let Either::First(()) = select(is_due, Timer::at(trial_ends)).await {
-                break;
+                return;
             }
         }
-        // The firmware that starts next reads what this one has just saved.
-        #[cfg(feature = "async-flash")]
-        self.flash_at_rest().await;
     }
 
     /// As [`Node::set_update_consent`](crate::Node::set_update_consent).
@@ -50,6 +47,10 @@ impl Link<'_> {
     pub fn reject_firmware(self) {
         self.tell(|node| node.reject_firmware());
         self.0.borrow_mut().waiters.wake();
+    }
+
+    pub(super) fn wants_restart(self) -> bool {
+        self.0.borrow().node.wants_restart()
     }
 
     fn tell(self, change: impl FnOnce(&mut AnyNode<'_>)) {

@@ -267,7 +267,8 @@ impl StateMachine {
     fn start_resume(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
         // Only a hello can tell the gateway that new firmware has other suites.
         let is_current = |saved: &&SavedTicket| saved.origin.supported == cx.settings().supported();
-        let Some(saved) = self.connection.ticket.as_ref().filter(is_current) else {
+        let ticket = self.connection.ticket.as_ref().filter(|_| !cx.owes_a_full());
+        let Some(saved) = ticket.filter(is_current) else {
             return self.start_full(cx);
         };
         let features = self.services.features();

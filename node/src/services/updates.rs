@@ -21,6 +21,8 @@ use crate::update::trial::Trial;
 use crate::{Failure, StorageError};
 
 const LONGEST_REST_SECONDS: u32 = 24 * 3600;
+/// An application is asked to stay awake through a rest of up to this length.
+const SHORT_REST_SECONDS: u32 = 60;
 
 #[derive(Debug)]
 pub(crate) struct Updates {
@@ -54,9 +56,13 @@ pub(crate) struct Talk {
     has_news: bool,
     /// The gateway has asked for a report.
     is_asked: bool,
-    /// The gateway has heard that the node can take no step, so saying it again would be a waste.
+    /// The gateway has heard in this session that the node can take no step, so saying it again
+    /// would be a waste.
     has_said_held: bool,
     rest_until: Option<Instant>,
+    is_rest_short: bool,
+    /// Fetches in a row that the gateway has put off. Each doubles the next rest.
+    fetches_put_off: u8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +80,10 @@ impl Updates {
     pub(crate) fn is_under_way(&self) -> bool {
         let has_begun =
             matches!(self.progress(), Progress::Downloading(_) | Progress::Downloaded(_));
-        let goes_on = self.has_a_call() || self.sent.is_some() || self.talk.rest_until.is_some();
+        let goes_on = match self.talk.rest_until {
+            Some(_) => self.talk.is_rest_short,
+            None => self.has_a_call() || self.sent.is_some(),
+        };
         self.wants_restart() || (has_begun && goes_on && !self.is_held())
     }
 
@@ -101,7 +110,8 @@ impl Updates {
     pub(crate) fn judge_trial(&mut self, cx: &mut Context<'_>, connection: &Connection) {
         let Mode::Trial(trial) = &mut self.mode else { return };
         // A gateway from before updates cannot answer a report, so its session must do.
-        trial.has_reached_gateway |= connection.works_without(Features::UPDATES);
+        trial.has_reached_gateway |=
+            connection.works_without(Features::UPDATES) && !cx.owes_a_full();
         let Some(outcome) = trial.outcome(cx.now) else { return };
         if let Err(verdict) = outcome.and_then(|()| self.confirm(cx)) {
             self.reject(cx, verdict);
@@ -159,6 +169,12 @@ impl Updates {
 
     fn take_offer(&mut self, cx: &mut Context<'_>, manifest: &[u8], round: u32, signature: u16) {
         let id = ManifestId::of(manifest);
+        if let Some(candidate) = self.candidate.as_mut().filter(|it| it.id == id) {
+            if candidate.resume(round, signature) {
+                return;
+            }
+            self.candidate = None;
+        }
         let is_known = |progress| match progress {
             Progress::Downloading(known) | Progress::Downloaded(known) => known == id,
             // SECURITY: An image that was given up stays so until the operator starts a new round.
@@ -199,9 +215,16 @@ impl Updates {
         }
         match candidate.verify(updater) {
             Ok(image) => self.saved.begin(cx, image),
+            Err(_) if candidate.may_be_spliced => self.candidate = Some(candidate.restarted()),
             Err(reason) => self.refuse(cx, candidate.id, candidate.round, reason),
         }
         Ok(())
+    }
+
+    fn rest(&mut self, now: Instant, seconds: u32) {
+        let seconds = seconds.clamp(1, LONGEST_REST_SECONDS);
+        self.talk.rest_until = Some(now.after_millis(1000 * u64::from(seconds)));
+        self.talk.is_rest_short = seconds <= SHORT_REST_SECONDS;
     }
 
     /// Fetches if there is more to fetch, and otherwise reports whatever has changed `since`.
@@ -282,33 +305,38 @@ impl Service for Updates {
             self.talk.has_said_held = is_held;
         }
         if let Mode::Trial(trial) = &mut self.mode {
-            trial.has_reached_gateway = true;
+            trial.has_reached_gateway = !cx.owes_a_full();
         }
         self.is_fetching = false;
         // Things may have changed while the report was on its way.
         let is_answer = report.is_some_and(|sent| sent.progress == before);
         // SECURITY: The node takes no step that its application or its trial holds back.
-        let is_free = !self.is_held();
-        let may_act = is_answer && is_free && !self.wants_restart();
+        // [deleted: Consent::Install]
+        let allowed = if cx.shared.is_on_trial { Consent::Nothing } else { self.consent };
+        let may = |step| is_answer && allowed >= step && !self.wants_restart();
+        let (may_download, may_install) = (may(Consent::Download), may(Consent::Install));
         match response {
-            Response::Offer { round, signature_size } if may_act => {
+            Response::Offer { round, signature_size } if may_download => {
                 self.take_offer(cx, tail, round, signature_size);
                 self.go_on(before);
             }
             Response::Data if report.is_none() => {
+                self.talk.fetches_put_off = 0;
                 self.take_data(cx, tail)?;
                 self.go_on(before);
             }
-            Response::Install if may_act && matches!(before, Progress::Downloaded(_)) => {
+            Response::Install if may_install && matches!(before, Progress::Downloaded(_)) => {
                 if self.saved.mark(cx) {
                     self.mode = Mode::AwaitingRestart;
                 }
                 self.talk.has_news = true;
             }
-            Response::Later { seconds } => {
-                let seconds = seconds.clamp(1, LONGEST_REST_SECONDS);
-                self.talk.rest_until = Some(cx.now.after_millis(1000 * u64::from(seconds)));
+            Response::Later { seconds } if report.is_none() => {
+                let factor = 2u32.saturating_pow(self.talk.fetches_put_off.into());
+                self.rest(cx.now, seconds.max(1).saturating_mul(factor));
+                self.talk.fetches_put_off = self.talk.fetches_put_off.saturating_add(1);
             }
+            Response::Later { seconds } => self.rest(cx.now, seconds),
             // A refusal counts as "done", since asking again would only bring another.
             _ => {}
         }
@@ -323,8 +351,10 @@ impl Service for Updates {
         self.talk.has_news |= self.sent.take().is_some();
     }
 
-    /// An offer lasts one session.
+    /// An offer lasts one session. So does the silence of a node that is held, since the gateway
+    /// may by now have another image for it.
     fn begin_session(&mut self, _: &mut Context<'_>) {
+        self.talk.has_said_held = false;
         self.talk.has_news |= core::mem::take(&mut self.is_fetching);
     }
 

@@ -20,8 +20,8 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
         self.erased().wants_restart()
     }
 
-    /// Whether an update is under way and will go on by itself, so that a node which stays up
-    /// finishes it sooner. One that sleeps or loses power goes on from where it was.
+    /// Whether an update is under way and will go on within a minute, so that a node which stays
+    /// up finishes it sooner. One that sleeps or loses power goes on from where it was.
     pub fn is_updating(&self) -> bool {
         self.erased().is_updating()
     }

@@ -31,15 +31,14 @@ impl From<StorageError> for Setback {
     }
 }
 
-/// Applies the block that follows `offset` bytes of an image. Returns how many the slot then has.
+/// Applies the next block of an image. Returns how many bytes the slot then has.
 #[inline(never)]
 pub(crate) fn write_block(
     updater: &mut Updater<'_>,
     block: &[u8],
-    offset: u32,
-    size: u32,
+    bounds: Bounds,
 ) -> Result<u32, Setback> {
-    let bounds = Bounds { offset, size, base_size: updater.firmware.size };
+    let Bounds { offset, size, .. } = bounds;
     let mut slot = SlotWriter { slots: updater.slots, offset, word: BLANK, filled: 0 };
     patch::apply(block, bounds, &mut slot)?;
     if slot.filled > 0 && slot.offset + slot.filled as u32 == size {

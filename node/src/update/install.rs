@@ -3,6 +3,7 @@
 //! Each step is saved before anything depends on it, so a boot finds where things stand.
 
 use fyber_proto::update::Part;
+use fyber_proto::update::patch::Bounds;
 
 use super::download::{self, Setback};
 use super::saved::{Image, SavedUpdate, Stage};
@@ -69,6 +70,7 @@ impl SavedUpdate {
         image.downloads += 1;
         // The patch may be what failed, so only the first download is one.
         let base = if image.downloads == 1 { download::base(&mut cx.updater()?) } else { None };
+        (self.resumed_at, self.is_under_way) = (None, true);
         self.attempt(cx.storage, Stage::Downloading { offset: 0, base })?;
         cx.announce(UpdateEvent::Downloading);
         Ok(())
@@ -80,15 +82,30 @@ impl SavedUpdate {
     }
 
     pub(crate) fn take_block(&mut self, cx: &mut Context<'_>, block: &[u8]) {
-        let taken = self.write_block(cx, block);
+        let taken = self.note_resumption(cx).and_then(|()| self.write_block(cx, block));
         self.give_up_on(cx, taken);
+    }
+
+    /// A block may reset the node each time, as when its erase is too much for a weak battery. So
+    /// it costs an attempt to go on from where the boot before did.
+    fn note_resumption(&mut self, cx: &mut Context<'_>) -> Result<(), Reason> {
+        let Some(stage @ Stage::Downloading { offset, .. }) = self.stage() else { return Ok(()) };
+        if core::mem::replace(&mut self.is_under_way, true) {
+            Ok(())
+        } else if self.resumed_at.replace(offset) == Some(offset) {
+            self.attempt(cx.storage, stage)
+        } else {
+            self.save(cx.storage).or(Err(Reason::Flash))
+        }
     }
 
     fn write_block(&mut self, cx: &mut Context<'_>, block: &[u8]) -> Result<(), Reason> {
         let Some(image) = &mut self.image else { return Ok(()) };
         let Stage::Downloading { offset, base } = image.stage else { return Ok(()) };
         let updater = &mut cx.updater()?;
-        let end = match download::write_block(updater, block, offset, image.size) {
+        let base_size = base.map_or(0, |_| updater.firmware.size);
+        let bounds = Bounds { offset, size: image.size, base_size };
+        let end = match download::write_block(updater, block, bounds) {
             Ok(end) => end,
             Err(Setback::Torn { page }) => {
                 return self.attempt(cx.storage, Stage::Downloading { offset: page, base });

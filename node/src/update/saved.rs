@@ -11,8 +11,8 @@ use super::Reason;
 use crate::saved::Owner;
 use crate::{ItemKey, Storage, StorageError};
 
-/// Downloads, trials and pages written over, for each sequence that is higher than any before. Each
-/// erases a page at most twice. Only the signer can renew these, so no gateway can wear a node out.
+/// Downloads, trials and blocks that are written again, for each sequence that is higher than any
+/// before. Only the signer can renew these, so no gateway can wear a node out.
 const MAX_ATTEMPTS: u8 = 32;
 
 /// [`ItemKey::UPDATE`]
@@ -24,6 +24,11 @@ pub(crate) struct SavedUpdate {
     highest: u64,
     attempts: u8,
     pub(crate) image: Option<Image>,
+    /// Where the download stood at the first block of the last boot that fetched one.
+    pub(crate) resumed_at: Option<u32>,
+    /// Whether this boot has begun a download, or fetched a block.
+    #[serde(skip)]
+    pub(crate) is_under_way: bool,
 }
 
 /// An image whose signature has been verified.

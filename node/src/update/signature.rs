@@ -17,6 +17,8 @@ pub(crate) struct Candidate {
     manifest_size: u8,
     signature_size: u16,
     pub(crate) received: u16,
+    /// Whether it has come under two offers, between which the image may have been signed anew.
+    pub(crate) may_be_spliced: bool,
 }
 
 impl Candidate {
@@ -43,7 +45,18 @@ impl Candidate {
             manifest_size,
             signature_size,
             received: 0,
+            may_be_spliced: false,
         })
+    }
+
+    /// Takes up another offer of the same manifest. Returns false if its signature must be another.
+    pub(crate) fn resume(&mut self, round: u32, signature_size: u16) -> bool {
+        (self.round, self.may_be_spliced) = (round, self.received > 0);
+        signature_size == self.signature_size
+    }
+
+    pub(crate) fn restarted(self) -> Self {
+        Self { received: 0, may_be_spliced: false, ..self }
     }
 
     /// Takes the next part of the signature, and says whether that is now whole.

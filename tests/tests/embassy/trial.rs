@@ -75,6 +75,7 @@ fn a_rejection_makes_a_restart_due_at_once() {
         assert!(with_timeout(Duration::from_secs(100), &mut restart).await.is_err());
         link.reject_firmware();
         restart.await;
+        link.retain(&mut [0; _]).await;
         assert_eq!(Instant::now().as_secs(), 100);
     });
     assert!(is_reverted);

@@ -93,7 +93,7 @@ pub fn all() -> Vec<Vec<u8>> {
         &[(Deploy, &[3, 0]), READING, SERVE, (Deploy, &[2, 0]), READING],
         &[DEPLOY, (PlanUpdate, &[8, 4, 4, 0x82, 1, 1, 7]), (PlanUpdate, &[2, 0, 1, 9, 0, 1])],
         &[DEPLOY, (PlanUpdate, &[3, 3, 1, 0]), (PlanUpdate, &[7, 1]), (PlanUpdate, &[1, 2, 9])],
-        &[DITHER, DEPLOY, READING, SERVE, (Reboot, &[]), (Serve, &[30]), (Attend, &[4]), SERVE],
+        &[DITHER, DEPLOY, READING, (Serve, &[26]), (Reboot, &[]), SERVE, (Attend, &[4]), SERVE],
     ];
     // A queue in RAM and large datagrams; then a queue in flash and the smallest.
     let boards = [[10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], [10, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0]];

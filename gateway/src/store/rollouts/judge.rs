@@ -44,6 +44,10 @@ pub(super) fn judge(member: &Member, target: Option<Target>, report: &ReportFirm
     let Some(target) = target else {
         return rests(Unsupported, &format!("the version has no image for the board {board:?}"));
     };
+    // Such firmware would be installed for ever, since the node has lost its count of attempts too.
+    if member.state == Installing && progress == Progress::Idle && sequence < target.sequence {
+        return rests(Reverted, "it has gone back, and has lost its record of the update");
+    }
     let is_downloaded = progress == Progress::Downloaded(target.id);
     match consent {
         _ if is_on_trial && sequence == target.sequence => rests(Installing, "it is on trial"),

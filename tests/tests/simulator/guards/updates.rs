@@ -1,5 +1,6 @@
 //! What a stolen gateway can do to a node's firmware, with any package that was ever signed.
 
+use embedded_storage::nor_flash::NorFlash;
 use fyber_node::StorageError;
 use fyber_node::update::{BootSlots, Consent, Reason, Slots};
 use fyber_proto::record::Channel;
@@ -11,7 +12,7 @@ use fyber_proto::wire::frame::{Frame, Status};
 
 use super::scripted_gateway::{Script, seal};
 use super::written;
-use crate::harness::bootloader::{self, ACTIVE, PAGE, SLOT};
+use crate::harness::bootloader::{self, ACTIVE, PAGE, SLOT, STATE};
 use crate::harness::{Build, Conduct, Signed, Signer};
 
 /// A call of the node's about its firmware.
@@ -39,6 +40,11 @@ impl Thief {
 
     fn reboot(&mut self) {
         self.channel = self.script.resume();
+    }
+
+    fn begin_trial(&mut self) {
+        self.script.reboot();
+        self.channel = self.script.accept();
     }
 
     /// Answers the node's other calls, until it makes one about its firmware or falls silent.
@@ -276,6 +282,97 @@ fn reboots_repeat_no_erase() {
 }
 
 #[test]
+fn a_block_that_resets_the_node_each_time_uses_up_the_attempts() {
+    let package = Build::mended(2).signed();
+    let mut thief = Thief::new(&[]);
+    for resets in 0.. {
+        assert!(resets < 40, "the node never gives up");
+        thief.offer(&package, 0);
+        let call = thief.serve(&package, |at| (at < PAGE).then(|| plain(part(&package.image, at))));
+        // This leaves room to save the state, but not to erase the page.
+        thief.script.flash.cut_power_after(1000);
+        thief.answer(Response::Data, &plain(part(&package.image, PAGE)));
+        assert!(matches!(call, Some(Call::Fetch(Part::Image { .. }, PAGE))));
+        let has_reset = !thief.script.flash.is_powered();
+        thief.script.flash.restore_power();
+        if !has_reset {
+            break;
+        }
+        thief.reboot();
+    }
+    assert_eq!(reason(Some(thief.tell(Response::Done, &[]))), Some(Reason::OutOfAttempts));
+    assert_eq!(thief.erases(), [1, 33, 0, 0]);
+}
+
+#[test]
+fn lost_state_does_not_lower_the_floor() {
+    let mut thief = Thief::new(&[Build::mended(3)]);
+    thief.push_whole(&Build::mended(3).signed(), 0);
+    thief.tell(Response::Install, &[]);
+    thief.begin_trial();
+    thief.script.node.approve_firmware();
+    thief.tell(Response::Done, &[]);
+    thief.tell(Response::Done, &[]);
+
+    thief.script.flash.erase(STATE.start, STATE.end).unwrap();
+    thief.script.reboot();
+    thief.channel = thief.script.accept();
+    assert_eq!(reason(thief.push_whole(&Build::mended(2).signed(), 0)), Some(Reason::NotNewer));
+}
+
+#[test]
+fn a_flash_that_fails_while_an_image_is_marked_runs_nothing_unverified() {
+    let builds = [Build::mended(2), Build::rewritten(3)];
+    let [first, second] = builds.map(|build| build.signed());
+    let mut reasons = Vec::new();
+    for budget in (0..200).step_by(20).chain((4096..4300).step_by(4)) {
+        let mut thief = Thief::new(&builds);
+        thief.push_whole(&first, 0);
+        thief.script.flash.cut_power_after(budget);
+        thief.tell(Response::Install, &[]);
+        thief.script.flash.restore_power();
+        if !thief.script.node.wants_restart() {
+            reasons.push(reason(Some(thief.tell(Response::Done, &[]))).unwrap());
+            thief.offer(&second, 0);
+            thief.serve(&second, |at| (at < PAGE).then(|| plain(part(&second.image, at))));
+        }
+        // The harness requires that the bootloader starts a whole image.
+        thief.script.reboot();
+    }
+    reasons.dedup();
+    assert_eq!(reasons, [Reason::Flash, Reason::NotInstalled]);
+}
+
+#[test]
+fn a_signature_that_changes_on_its_way_is_fetched_again() {
+    let package = Build::mended(2).signed();
+    for signer in [Signer::Daily, Signer::Spare] {
+        let mut thief = Thief::new(&[]);
+        thief.offer(&package, 0);
+        thief.hear();
+        thief.answer(Response::Data, &[0; 1500]);
+        thief.hear();
+        thief.answer(Response::Done, &[]);
+        let progress = thief.push_whole(&package.build.signed_as(signer, |_| ()), 0);
+        assert!(matches!(progress, Some(Progress::Downloaded(_))), "{signer:?}");
+    }
+}
+
+#[test]
+fn a_node_asks_ever_less_often_for_an_image_that_the_gateway_cannot_serve() {
+    let package = Build::mended(2).signed();
+    let mut thief = Thief::new(&[]);
+    for (rest, is_updating) in [(20, true), (40, true), (80, false), (160, false)] {
+        thief.offer(&package, 0);
+        thief.serve(&package, |_| None);
+        thief.answer(Response::Later { seconds: 20 }, &[]);
+        assert_eq!((thief.hear(), thief.script.node.is_updating()), (None, is_updating));
+        thief.script.now = thief.script.now.after_millis(rest * 1000);
+        assert_eq!(thief.script.node.deadline(), Some(thief.script.now));
+    }
+}
+
+#[test]
 fn the_application_and_a_trial_hold_back_each_step() {
     let build = Build { conduct: Conduct::Dithers, ..Build::mended(2) };
     let (package, later) = (build.signed(), Build::mended(3).signed());
@@ -293,7 +390,7 @@ fn the_application_and_a_trial_hold_back_each_step() {
     thief.tell(Response::Install, &[]);
     assert!(thief.script.node.wants_restart());
 
-    thief.reboot();
+    thief.begin_trial();
     let erases = thief.erases();
     assert_eq!(thief.push_whole(&later, 0), None);
     assert!(thief.script.node.is_on_trial() && thief.erases() == erases);

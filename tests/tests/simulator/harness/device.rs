@@ -124,6 +124,8 @@ pub(crate) struct Device {
     /// What its next boot is told, if it has a bootloader.
     reset_cause: ResetCause,
     pub(crate) consent: Consent,
+    /// Whether its restart for an update is a deep sleep.
+    pub(crate) sleeps_to_restart: bool,
     /// The RAM that survives deep sleep and resets.
     pub(crate) ram: [u8; RETAINED_SIZE],
     fell_asleep_at: u64,
@@ -163,6 +165,7 @@ impl Device {
             running: None,
             reset_cause: ResetCause::PowerOn,
             consent: Consent::Install,
+            sleeps_to_restart: false,
             ram: [0xa5; _],
             fell_asleep_at: 0,
             sleep_clock_error: 0,
@@ -429,6 +432,9 @@ impl World {
                 continue;
             }
             if node.wants_restart() {
+                if device.sleeps_to_restart && !node.is_on_trial() {
+                    return self.fall_asleep(index, SECOND);
+                }
                 return self.reset(index, ResetCause::Software, SECOND);
             }
             let was_awake = std::mem::replace(&mut device.is_awake, !node.may_sleep());

@@ -17,15 +17,15 @@ fn deployed(seed: u64, package: &Signed) -> World {
 }
 
 /// Runs the update once for each cut, and lets `check` see it through.
-fn sweep(build: Build, check: impl Fn(&mut World)) {
+fn sweep(seed: u64, build: Build, check: impl Fn(&mut World)) {
     let package = build.signed();
-    let mut world = deployed(0, &package);
+    let mut world = deployed(seed, &package);
     let start = world.devices[0].flash.bytes_changed();
     world.finish_update(0);
     let length = world.devices[0].flash.bytes_changed() - start;
     // Nearly all bytes are whole pages, so the short writes between them get their own cuts.
     let mut short_writes = Vec::new();
-    let mut world = deployed(0, &package);
+    let mut world = deployed(seed, &package);
     while world.devices[0].flash.bytes_changed() - start < length {
         let before = world.devices[0].flash.bytes_changed();
         world.run_until(HOUR, |world| world.devices[0].flash.bytes_changed() > before).unwrap();
@@ -36,12 +36,12 @@ fn sweep(build: Build, check: impl Fn(&mut World)) {
     let cuts = if is_thorough() { 400 } else { 15 };
     let evenly = (0..length).step_by((length / cuts) as usize | 1);
     let closely = short_writes.iter().copied().step_by((short_writes.len() / cuts as usize) | 1);
-    for (seed, cut) in (0..).zip(evenly.chain(closely)) {
+    for cut in evenly.chain(closely) {
         eprintln!("cut after {cut} of {length} bytes");
         let mut world = deployed(seed, &package);
         world.devices[0].flash.cut_power_after(cut);
+        world.run_until(HOUR, |world| !world.devices[0].flash.is_powered()).expect("no cut");
         world.finish_update(0);
-        world.devices[0].flash.restore_power();
         check(&mut world);
     }
 }
@@ -49,12 +49,12 @@ fn sweep(build: Build, check: impl Fn(&mut World)) {
 #[test]
 fn good_firmware_is_installed_wherever_the_power_fails() {
     let build = Build::rewritten(2);
-    sweep(build, |world| expect_installed(world, build));
+    sweep(0, build, |world| expect_installed(world, build));
 }
 
 #[test]
 fn bad_firmware_is_reverted_wherever_the_power_fails() {
-    sweep(Build { conduct: Conduct::Crashes, ..Build::rewritten(2) }, |world| {
+    sweep(1, Build { conduct: Conduct::Crashes, ..Build::rewritten(2) }, |world| {
         let update = world.update_of(0);
         let crashed = Some(Reason::Crashed.to_string());
         assert_eq!((update.state, update.reason), (UpdateState::Reverted, crashed));

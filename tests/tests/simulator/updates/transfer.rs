@@ -65,7 +65,12 @@ fn readings_and_commands_go_on_during_a_download() {
 
 #[test]
 fn a_download_goes_on_from_where_it_was() {
-    let interruptions: [fn(&mut World); 4] = [
+    let interruptions: [fn(&mut World); 5] = [
+        |world| {
+            // The gateway at the other address has nothing in common with this one but the store.
+            world.devices[0].profile.link.dead_address = Some(0);
+            world.restart_gateway();
+        },
         |world| world.reboot(0),
         |world| world.sleep_for(0, 10 * MINUTE),
         |world| world.restart_gateway(),
@@ -77,8 +82,8 @@ fn a_download_goes_on_from_where_it_was() {
     ];
     for (case, interrupt) in interruptions.into_iter().enumerate() {
         let link = LinkModel { delay: SECOND, ..LinkModel::default() };
-        let retention = Retention::Timed;
-        let mut world = World::connected(Profile { link, retention, ..thermometer() });
+        let (retention, settings) = (Retention::Timed, settings(|it| it.gateways = 2));
+        let mut world = World::connected(Profile { link, retention, settings, ..thermometer() });
         world.deploy(&Build::rewritten(2).signed());
         reach(&mut world, Downloading);
         world.run_for(7 * SECOND);
@@ -136,6 +141,20 @@ fn the_application_puts_off_the_download_and_the_restart_at_no_cost() {
     }
     world.devices[0].consent = Consent::Install;
     expect_installed(&mut world, Build::mended(2));
+}
+
+#[test]
+fn a_node_that_puts_off_one_restart_downloads_the_next_image() {
+    let mut world = World::connected(thermometer());
+    world.devices[0].consent = Consent::Download;
+    for sequence in [2, 3] {
+        world.deploy(&Build::mended(sequence).signed());
+        world.run_for(25 * HOUR);
+    }
+    assert_eq!(steps(&world), [Downloading, Downloaded, Downloading, Downloaded]);
+    world.devices[0].consent = Consent::Install;
+    expect_installed(&mut world, Build::mended(3));
+    assert_eq!(count(&world, OnTrial), 1);
 }
 
 #[test]

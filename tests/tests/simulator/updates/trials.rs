@@ -1,14 +1,16 @@
 //! New firmware on trial, and the old one's return.
 
+use embedded_storage::nor_flash::NorFlash;
 use fyber_gateway::UpdateState::{Installing, Reverted};
 use fyber_node::update::Reason;
 use fyber_node::update::UpdateEvent::{Downloading, GaveUp, Installed, OnTrial, Repeating};
 use fyber_node::{Event, Node};
 use fyber_proto::handshake::Features;
+use fyber_proto::wire::packet::{Uplink, UplinkBody};
 
 use super::{count, expect_given_up, expect_installed, reach, steps, thermometer};
-use crate::harness::bootloader::{PAGE, SLOT};
-use crate::harness::{Build, Conduct, DAY, HOUR, MINUTE, Profile, TRIAL, World};
+use crate::harness::bootloader::{PAGE, SLOT, STATE};
+use crate::harness::{Build, Conduct, DAY, HOUR, MINUTE, Profile, Retention, TRIAL, World};
 
 fn build(conduct: Conduct) -> Build {
     Build { conduct, ..Build::mended(2) }
@@ -50,6 +52,33 @@ fn bad_firmware_is_reverted_and_not_fetched_again_until_the_operator_says_so() {
         world.deploy(&Build::mended(3).signed());
         expect_installed(&mut world, Build::mended(3));
     }
+}
+
+#[test]
+fn firmware_that_cannot_complete_a_full_is_reverted_although_it_could_resume() {
+    for retention in [Retention::None, Retention::Timed] {
+        // A sleep that ends in the swap leaves a session in RAM, for firmware of the same name.
+        let build = Build { version: Build::FACTORY.version, ..Build::mended(2) };
+        let mut world = World::connected(Profile { retention, ..thermometer() });
+        world.devices[0].sleeps_to_restart = true;
+        world.tap = Some(Box::new(|packet| {
+            !Uplink::parse(&packet.bytes).is_ok_and(|it| matches!(it.body, UplinkBody::Full(_)))
+        }));
+        world.deploy(&build.signed());
+        expect_given_up(&mut world, Reverted, Reason::Unreachable);
+    }
+}
+
+#[test]
+fn firmware_that_wipes_the_state_and_fails_is_not_installed_again() {
+    let mut world = on_trial(Conduct::Dithers);
+    world.devices[0].flash.erase(STATE.start, STATE.end).unwrap();
+    world.reboot(0);
+    let update = world.finish_update(0);
+    assert_eq!(update.state, Reverted);
+    assert!(update.reason.unwrap().contains("lost its record"));
+    world.run_for(HOUR);
+    assert_eq!(count(&world, Downloading), 1);
 }
 
 #[test]
