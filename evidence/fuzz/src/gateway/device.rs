@@ -65,6 +65,15 @@ pub struct Session {
     /// The number that the gateway last said it expects.
     pub next: u64,
     pub call: Call,
+    /// Once set, the gateway may have put a request together that is not the [`call`](Self::call)'s.
+    pub has_mixed_calls: bool,
+}
+
+impl Session {
+    pub fn start(&mut self, call: Call) {
+        self.has_mixed_calls |= call.id <= self.call.id;
+        self.call = call;
+    }
 }
 
 #[derive(Default)]
@@ -172,7 +181,14 @@ impl Device {
     }
 
     fn begin_session(&mut self, keys: Established, suite: Suite, maintenance: bool) {
-        self.sessions.push(Session { keys, suite, maintenance, next: 0, call: Call::default() });
+        self.sessions.push(Session {
+            keys,
+            suite,
+            maintenance,
+            next: 0,
+            call: Call::default(),
+            has_mixed_calls: false,
+        });
     }
 
     fn hear_record(&mut self, index: usize, record: &mut [u8], host: &Host) {
@@ -240,6 +256,14 @@ impl Device {
             }
             Response::SendKey { suite, .. } => {
                 assert!(may_update(suite), "a node key is asked for in the wrong session");
+            }
+            response @ (Response::Offer { .. }
+            | Response::Data
+            | Response::Later { .. }
+            | Response::Install) => {
+                assert!(!maintenance, "an update in a maintenance session");
+                let request = (!session.has_mixed_calls).then_some(&session.call.message[..]);
+                crate::updates::check(&host.gateway, request, response, tail.0);
             }
             Response::Refused | Response::Done | Response::Maintain(_) => {}
         }

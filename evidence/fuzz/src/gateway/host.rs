@@ -78,6 +78,7 @@ fn enrol() -> (Gateway, Vec<Credential>) {
     let mut gateway = testing::gateway_in_memory(config, &Secret::default()).unwrap();
     testing::set_time(&mut gateway, Timestamp::from_unix_millis(EPOCH));
     let credentials = gateway.enrol(&NAMES.map(NewDevice::new)).unwrap();
+    crate::updates::add_images(&mut gateway);
     (gateway, credentials)
 }
 
@@ -302,5 +303,6 @@ impl Host {
             assert!(is_new || may_forget_streams, "a reading is stored twice");
         }
         self.gateway.device(NAMES[0]).expect("traffic has made a device unreadable");
+        self.gateway.rollouts().expect("traffic has made a rollout unreadable");
     }
 }

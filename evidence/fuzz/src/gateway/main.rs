@@ -9,6 +9,7 @@ mod host;
 mod operator;
 mod records;
 mod seeds;
+mod updates;
 
 use fyber_fuzz::Input;
 use fyber_fuzz::messages::Draws;

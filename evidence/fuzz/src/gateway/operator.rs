@@ -14,7 +14,7 @@ impl World {
     pub fn operate(&mut self, input: &mut Input<'_>) {
         let name = self.device().name;
         let gateway = &mut self.host.gateway;
-        match input.below(8) {
+        match input.below(9) {
             0 => {
                 let lifetime = Duration::from_millis(60_000 ^ input.millis());
                 let payload = vec![b'x'; 1 + 2 * usize::from(input.byte())];
@@ -36,7 +36,8 @@ impl World {
                     self.device().revocation.get_or_insert(Revocation::Ordered);
                 }
             }
-            _ => self.replace_board(),
+            7 => self.replace_board(),
+            _ => crate::updates::steer(gateway, name, input),
         }
         self.host.notice_changes();
     }

@@ -10,9 +10,9 @@ use fyber_proto::wire::frame::{Boot, Frame};
 use fyber_proto::wire::piece::Ask;
 use fyber_proto::{CommandOutcome, Cookie, StreamId, Value};
 
-use crate::World;
 use crate::device::Call;
 use crate::exchange::{TRIES, any_ask, any_limits, honest_asks};
+use crate::{World, updates};
 
 impl World {
     /// One record of any frames, in any of the device's sessions.
@@ -23,13 +23,15 @@ impl World {
         while !input.is_empty() {
             frames.extend(self.any_frame(session, input));
         }
+        let may_call = |frame| !matches!(frame, Ok(Frame::Readings(_) | Frame::CompactReadings(_)));
+        self.device().sessions[session].has_mixed_calls |= Frame::parse_all(&frames).any(may_call);
         let record = self.seal(session, &frames);
         if is_held_back { self.history.push(record) } else { self.send(record) }
     }
 
     /// Starts a call, and mostly sees it through.
     pub fn call(&mut self, input: &mut Input<'_>) {
-        let kind = input.below(7);
+        let kind = input.below(9);
         let Some(session) = input.recent(self.device().sessions.len()) else { return };
         let tries = TRIES - input.below(TRIES + 1);
         let id = self.device().sessions[session].call.id.wrapping_add(1 ^ input.byte());
@@ -38,7 +40,7 @@ impl World {
         input.damage(&mut call.message);
         let (held, limits) = (input.number() as u32, any_limits(input));
         let message = call.message.clone();
-        self.device().sessions[session].call = call;
+        self.device().sessions[session].start(call);
         for ask in (0..tries).flat_map(|_| honest_asks(&message, limits)) {
             let device = self.device();
             if !device.sessions[session].call.response.is_complete() {
@@ -119,7 +121,9 @@ impl World {
                 (Request::NodeKey { suite, generation }, key)
             }
             5 => return input.bytes().to_vec(),
-            _ => (Request::Reset { boot: input.number() as u32 }, input.bytes().to_vec()),
+            6 => (Request::Reset { boot: input.number() as u32 }, input.bytes().to_vec()),
+            7 => (updates::any_report(input), Vec::new()),
+            _ => (updates::any_fetch(input), Vec::new()),
         };
         [written(|out| out.put(&request)), tail].concat()
     }

@@ -21,6 +21,10 @@ pub const GOALS: &[&str] = &[
     "an eviction",
     "a store that fails",
     "a revocation",
+    "an offer",
+    "a patch",
+    "a wait for a place",
+    "a go-ahead to install",
 ];
 
 type Line = (Step, &'static [u8]);
@@ -32,6 +36,10 @@ const READING: Line = (Record, &[0; 12]);
 const POLL: Line = (Call, &[0; 11]);
 const REKEY: Line = (Call, &[3, 0, 0, 0, 0, 0, 0, 0]);
 const MAINTAIN: Line = (Full, &[0, 1]);
+const DEPLOY: Line = (Operate, &[8, 0, 0]);
+const REPORT: Line = (Call, &[7, 0, 0, 0, 0, 0, 0, 0, 0]);
+const FETCH_PATCH: Line = (Call, &[8, 0, 0, 0, 4, 0, 0, 0, 0]);
+const DOWNLOADED: Line = (Call, &[7, 0, 0, 0, 2, 0, 0, 0, 0]);
 
 pub fn all() -> Vec<Vec<u8>> {
     let scripts: &[&[Line]] = &[
@@ -122,6 +130,32 @@ pub fn all() -> Vec<Vec<u8>> {
             READING,
             (Call, &[3, 2]),
             READING,
+        ],
+        &[
+            FULL,
+            DEPLOY,
+            POLL,
+            REPORT,
+            (Call, &[8]),
+            FETCH_PATCH,
+            DOWNLOADED,
+            (Call, &[7, 0, 0, 0, 0, 0, 3]),
+        ],
+        &[FULL, DEPLOY, REPORT, (SwitchDevice, &[]), FULL, DEPLOY, REPORT, (Wait, &[1, 3]), REPORT],
+        &[
+            FULL,
+            DEPLOY,
+            REPORT,
+            (Call, &[7, 0, 0, 0, 4]),
+            (Operate, &[8, 4]),
+            (Operate, &[8, 2]),
+            REPORT,
+            (Stall, &[1]),
+            FETCH_PATCH,
+            (Wait, &[1, 2]),
+            (Stall, &[0]),
+            (Operate, &[8, 3]),
+            DOWNLOADED,
         ],
     ];
     let with_limits =
