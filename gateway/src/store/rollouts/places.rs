@@ -15,7 +15,7 @@ const PLACE_MILLIS: i64 = 300_000;
 /// After a turn of this length, a device leaves the last place to others for as long again.
 const TURN_MILLIS: i64 = 3_600_000;
 /// The devices that wait for a place come back at about this rate, all together.
-const REPORTS_PER_SECOND: u64 = 20;
+const REPORTS_PER_SECOND: u64 = 100;
 const SHORTEST_WAIT_SECONDS: u64 = 4;
 const LONGEST_WAIT_SECONDS: u64 = 2400;
 
