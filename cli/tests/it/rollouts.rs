@@ -4,7 +4,8 @@ use fyber_gateway::{BadPackage, Package};
 use fyber_proto::update::Manifest;
 use serde_json::json;
 
-use crate::site::{Site, counting};
+use crate::postgres::copy_of;
+use crate::site::{Site, counting, eventually};
 
 /// Writes `VERSION-BOARD.fyu`, with a signature that only a node would find fault with.
 fn package(site: &Site, version: &str, board: &str, sequence: u64, size: u32) -> String {
@@ -102,4 +103,36 @@ fn a_node_that_cannot_update_is_shown_so_and_goes_on_delivering() {
     assert_eq!(site.values("a"), [0, 1, 2]);
     assert_eq!(site.column("update status", "state"), ["unsupported", "waiting"]);
     assert!(site.run("update status").contains("its firmware cannot update"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn two_gateways_share_the_cap_and_one_finishes_what_the_other_began() {
+    let mut site = Site::with(&["a", "b"]);
+    let image: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(400_000).collect();
+    site.write("new", &image);
+    site.run("update keygen --out key");
+    site.run("update sign new --raw --key key --board pi --version 2 --sequence 2 --out 2.fyu");
+    site.run("update add 2.fyu");
+    site.run("update deploy 2 --all --max-downloads 1");
+    let mut other = copy_of(&site);
+    let (first, _second) = (site.serve(), other.serve());
+    let start = |site: &Site, name: &str, flags: &str| {
+        site.write(name, "old");
+        site.node(&format!("{name} --image {name} --board pi --update-key key.pub {flags}"), "")
+    };
+
+    // At this pace the download would take minutes.
+    let slow = start(&site, "a", "--pace 0.5");
+    eventually(|| {
+        (other.object("update status --device a")["state"] == "downloading").then_some(())
+    });
+    site.address = other.address.clone();
+    let queued = start(&site, "b", "");
+    eventually(|| site.run("update status --device b").contains("waits for a place").then_some(()));
+    drop((first, slow));
+    start(&site, "a", "").succeeds();
+    eventually(|| (site.column("update status", "state") == ["installed"; 2]).then_some(()));
+    queued.succeeds();
+    assert!(site.read("a") == image && site.read("b") == image);
 }
