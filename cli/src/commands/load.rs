@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fyber::input::time::parse_duration;
-use fyber::load::{self, FloodReport, MAX_DEVICES, Plan, Report, RestartReport};
+use fyber::load::{self, FloodReport, MAX_DEVICES, Plan, Report, RestartReport, UpdateReport};
 
 use super::Global;
 use crate::console::{self, Console};
@@ -25,6 +25,9 @@ pub(super) struct Load {
     /// Their class [default: standard]
     #[arg(long, value_name = "C")]
     class: Option<String>,
+    /// Then roll a firmware update out to all, and time the readings of one more node meanwhile
+    #[arg(long)]
+    update: bool,
     /// Then kill the gateway in mid-stream, start it again, and time the fleet's return
     #[arg(long)]
     restart: bool,
@@ -49,13 +52,14 @@ impl Load {
     /// Only an explicit `--dir` or `--database` counts: the environment is likely to name a gateway
     /// in service.
     pub(super) fn run(self, global: &Global, console: &mut Console) -> Result<()> {
-        let Self { devices, seconds, class, restart, flood, flood_rate } = self;
+        let Self { devices, seconds, class, update, restart, flood, flood_rate } = self;
         let database = global.database.as_deref().map(str::parse).transpose()?;
         let plan = Plan {
             devices: devices as usize,
             class,
             database,
             duration: seconds,
+            update,
             restart,
             flood,
             flood_rate,
@@ -88,6 +92,15 @@ fn print(report: &Report, console: &mut Console) -> Result<()> {
     let restart = |RestartReport { resumed, seconds, .. }: &RestartReport| {
         format!("{resumed} nodes resumed; all were back in {seconds:.1} s")
     };
+    let update = |UpdateReport { installed, seconds, bytes, before, during, .. }: &UpdateReport| {
+        format!(
+            "{installed} nodes in {seconds:.1} s; memory grew by {:.1} MB, and 99% of another \
+             node's readings took at most {:.1} ms, against {:.1} ms before",
+            *bytes as f64 / 1e6,
+            during.p99_ms,
+            before.p99_ms,
+        )
+    };
     let flood = |flood: &FloodReport| {
         format!(
             "{} datagrams a second: {} readings a second went on, {} new nodes connected in \
@@ -104,6 +117,7 @@ fn print(report: &Report, console: &mut Console) -> Result<()> {
         ("memory", Some(format!("{bytes_per_session} bytes a session, caches included"))),
         ("handshakes", Some(format!("{} a CPU second", report.handshakes_per_cpu_second))),
         ("readings", Some(format!("{per_cpu} a CPU second, {per_second} a second"))),
+        ("update", report.update.as_ref().map(update)),
         ("restart", report.restart.as_ref().map(restart)),
         ("flood", report.flood.as_ref().map(flood)),
         ("stored", Some(format!("{} of {sent}; {lost} lost, {wrong} wrong", sent - lost))),

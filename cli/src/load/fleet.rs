@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fyber_gateway::Credential;
+use fyber_node::update::Firmware;
 use fyber_node::{Instant, MAX_DATAGRAM, Node, RamQueue, Reading, Settings, Stats};
 use zeroize::Zeroizing;
 
+use super::board::Board;
 use super::socket::{Buffers, FleetSocket};
 use crate::host::{Memory, SystemEntropy, now};
 
@@ -25,10 +27,20 @@ pub(super) struct Fleet {
     random: fastrand::Rng,
     /// Rises whenever a node has done all that it had to.
     pub(super) progress: u64,
+    /// The number of its first node among all of the test's.
+    pub(super) first: usize,
+    /// What the nodes run at first, if they are to take updates.
+    pub(super) firmware: Option<Firmware>,
+    /// How many nodes have restarted as new firmware.
+    pub(super) updated: usize,
 }
 
+type LoadNode = Node<Zeroizing<Vec<u8>>, Board, RamQueue<512>, SystemEntropy>;
+
 struct Member {
-    node: Box<Node<Zeroizing<Vec<u8>>, Memory, RamQueue<512>, SystemEntropy>>,
+    node: Box<LoadNode>,
+    /// Kept only by a node that has an update to restart for.
+    credential: Option<Credential>,
     measured: u64,
     is_busy: bool,
     is_listed: bool,
@@ -52,6 +64,9 @@ impl Fleet {
             busy: 0,
             random: fastrand::Rng::with_seed(0),
             progress: 0,
+            first: 0,
+            firmware: None,
+            updated: 0,
         }
     }
 
@@ -71,13 +86,9 @@ impl Fleet {
 
     /// Adds a node, which connects and sends its first reading.
     pub(super) fn boot(&mut self, credential: Credential) -> Result<()> {
-        let mut settings = Settings::default();
-        settings.firmware = "fyber load";
-        let node =
-            Node::new(credential, settings, Memory::default(), RamQueue::new(), SystemEntropy)?;
-        let node = Box::new(node);
         self.members.push(Member {
-            node,
+            credential: self.firmware.map(|_| credential.clone()),
+            node: start(credential, Memory::default(), self.firmware)?,
             measured: 0,
             is_busy: false,
             is_listed: false,
@@ -101,11 +112,10 @@ impl Fleet {
 
     pub(super) fn measure(&mut self, index: usize) -> Result<()> {
         let (member, now) = (&mut self.members[index], now());
-        let value = temperature(index, member.measured);
+        let value = temperature(self.first + index, member.measured);
         member.node.submit(now, &Reading::new("temperature", value).unit("Cel"))?;
         member.measured += 1;
-        self.step(index as u32, now);
-        Ok(())
+        self.step(index as u32, now)
     }
 
     /// Deals with the datagrams that have come and the timers that are due. If there are none and
@@ -122,31 +132,50 @@ impl Fleet {
             }
             if stirred.is_empty() {
                 // Only with the socket empty: an answer that the fleet has not read is not late.
-                self.run_timers(now);
+                self.run_timers(now)?;
                 if may_wait && batch == 0 {
                     self.socket.wait();
                 }
                 break;
             }
-            stirred.drain(..).for_each(|index| self.step(index, now));
+            stirred.drain(..).try_for_each(|index| self.step(index, now))?;
         }
         Ok(())
     }
 
-    fn run_timers(&mut self, now: Instant) {
+    fn run_timers(&mut self, now: Instant) -> Result<()> {
         for _ in 0..256 {
             let Some(&Reverse((due, index))) = self.timers.peek().filter(|next| next.0.0 <= now)
             else {
-                return;
+                break;
             };
             self.timers.pop();
             if self.members[index as usize].timer.take_if(|timer| *timer == due).is_some() {
-                self.step(index, now);
+                self.step(index, now)?;
             }
         }
+        Ok(())
     }
 
-    fn step(&mut self, index: u32, now: Instant) {
+    /// Starts a node again, as the firmware that it has installed.
+    fn restart(&mut self, index: usize) -> Result<()> {
+        let (mut member, last) = (self.members.swap_remove(index), self.members.len());
+        let credential = member.credential.take().context("a node has updated twice")?;
+        let mut firmware = self.firmware.context("a node has updated without a slot")?;
+        firmware.sequence += 1;
+        member.node = start(credential, member.node.into_parts().0.into_items(), Some(firmware))?;
+        self.members.push(member);
+        self.members.swap(index, last);
+        self.updated += 1;
+        Ok(())
+    }
+
+    fn step(&mut self, index: u32, now: Instant) -> Result<()> {
+        let node = &self.members[index as usize].node;
+        // Its queue is in RAM, and would be lost.
+        if node.wants_restart() && node.queued() == 0 {
+            self.restart(index as usize)?;
+        }
         let member = &mut self.members[index as usize];
         let mut buffer = [0; MAX_DATAGRAM];
         while let Some(transmit) = member.node.poll_transmit(now, &mut buffer) {
@@ -170,5 +199,17 @@ impl Fleet {
             }
             _ => (),
         }
+        Ok(())
     }
+}
+
+fn start(
+    credential: Credential,
+    items: Memory,
+    firmware: Option<Firmware>,
+) -> Result<Box<LoadNode>> {
+    let mut settings = Settings::default();
+    settings.firmware = "fyber load";
+    let board = Board::new(items, firmware)?;
+    Ok(Box::new(Node::new(credential, settings, board, RamQueue::new(), SystemEntropy)?))
 }

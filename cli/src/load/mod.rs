@@ -1,9 +1,11 @@
 //! A load test: the daemon in one process, and a fleet of real nodes in this one, over loopback.
 
+mod board;
 mod daemon;
 mod fleet;
 mod flood;
 mod report;
+mod rollout;
 mod socket;
 
 use std::net::Ipv4Addr;
@@ -22,7 +24,8 @@ use self::daemon::Daemon;
 use self::fleet::Fleet;
 use self::flood::Flood;
 use self::report::node_name;
-pub use self::report::{FloodReport, Report, RestartReport};
+pub use self::report::{Delays, FloodReport, Report, RestartReport, UpdateReport};
+use self::rollout::Update;
 use self::socket::FleetSocket;
 use crate::host;
 
@@ -51,6 +54,8 @@ pub struct Plan {
     pub database: Option<Database>,
     /// For how long it sends readings, and a flood lasts at least.
     pub duration: Duration,
+    /// Whether the fleet then updates its firmware.
+    pub update: bool,
     /// Whether to kill the gateway afterwards, and start it again.
     pub restart: bool,
     /// Whether to flood it.
@@ -79,7 +84,10 @@ pub fn run(plan: &Plan, dir: &Path, announce: impl Fn(&str)) -> Result<Report> {
     let mut gateway = Gateway::init_on(dir, plan.database.as_ref())?;
     announce("Enrolling");
     let newcomers = if plan.flood { plan.devices.min(NEWCOMERS) } else { 0 };
-    let mut credentials = enrol(&mut gateway, plan, plan.devices + newcomers, &interrupted)?;
+    let witness_number = plan.devices + newcomers;
+    let count = witness_number + usize::from(plan.update);
+    let mut credentials = enrol(&mut gateway, plan, count, &interrupted)?;
+    let witness = credentials.split_off(witness_number).pop();
     let newcomers = credentials.split_off(plan.devices);
     let first_key = credentials.first().and_then(|first| first.gateway_keys().next());
     let suite = first_key.context("there is no device")?.suite.name();
@@ -88,6 +96,8 @@ pub fn run(plan: &Plan, dir: &Path, announce: impl Fn(&str)) -> Result<Report> {
     let daemon = Daemon::start(dir, (Ipv4Addr::LOCALHOST, 0).into())?;
     let (fleet, empty) = (Fleet::new(FleetSocket::to(daemon.address)?), daemon.resident_bytes()?);
     let mut test = Test { daemon, fleet, interrupted, most_resident: 0 };
+    let update = plan.update.then(Update::new).transpose()?;
+    test.fleet.firmware = update.as_ref().map(|update| update.factory);
     announce("Connecting");
     test.connect(credentials, &mut report)?;
     announce("Sending readings");
@@ -95,6 +105,16 @@ pub fn run(plan: &Plan, dir: &Path, announce: impl Fn(&str)) -> Result<Report> {
     let growth = test.daemon.resident_bytes()?.saturating_sub(empty);
     report.sessions = count_sessions(&gateway, plan.devices as u64)?;
     report.bytes_per_session = growth / report.sessions.max(1);
+    let mut witnessed = Vec::new();
+    if let Some((update, credential)) = update.zip(witness) {
+        announce("Updating the firmware");
+        let mut witness = Fleet::new(FleetSocket::to(test.daemon.address)?);
+        witness.first = witness_number;
+        witness.boot(credential)?;
+        rollout::settle(&mut witness)?;
+        report.update = Some(test.roll_out(&mut gateway, &update, &mut witness, plan.duration)?);
+        witnessed = witness.measured();
+    }
     if plan.restart {
         announce("Killing the gateway and starting it again");
         report.restart = Some(test.restart(dir, plan.devices)?);
@@ -106,7 +126,7 @@ pub fn run(plan: &Plan, dir: &Path, announce: impl Fn(&str)) -> Result<Report> {
     // What it has acknowledged must not depend on a clean stop.
     test.daemon.kill();
     announce("Reading the store back");
-    report.audit(&gateway, &test.fleet.measured())?;
+    report.audit(&gateway, &[test.fleet.measured(), witnessed].concat())?;
     Ok(report)
 }
 

@@ -1,5 +1,7 @@
 //! What a load test found.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use fyber_gateway::{Gateway, ReadingQuery, Value};
 use serde::Serialize;
@@ -27,12 +29,54 @@ pub struct Report {
     pub lost: u64,
     /// Rows in the store that are not the reading taken in that place.
     pub wrong: u64,
+    /// With [`Plan::update`](super::Plan::update).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update: Option<UpdateReport>,
     /// With [`Plan::restart`](super::Plan::restart).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<RestartReport>,
     /// With [`Plan::flood`](super::Plan::flood).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flood: Option<FloodReport>,
+}
+
+/// What a rollout to the whole fleet cost the gateway, and a node that had no part in it.
+#[derive(Debug, Serialize)]
+pub struct UpdateReport {
+    /// Devices that the store shows as installed.
+    pub installed: u64,
+    /// From adding the image until the last node had reported from it.
+    pub seconds: f64,
+    /// The gateway's CPU time until then.
+    pub cpu_seconds: f64,
+    /// The most that the gateway's resident memory grew by.
+    pub bytes: u64,
+    /// How long that node's readings took to be acknowledged before the rollout.
+    pub before: Delays,
+    /// The same during it.
+    pub during: Delays,
+}
+
+/// From taking a reading to its acknowledgement.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Delays {
+    /// Half of the readings took no longer.
+    pub median_ms: f64,
+    /// All but one in a hundred took no longer.
+    pub p99_ms: f64,
+    /// The longest.
+    pub max_ms: f64,
+}
+
+impl Delays {
+    pub(super) fn of(mut delays: Vec<Duration>) -> Self {
+        delays.sort_unstable();
+        let [median_ms, p99_ms, max_ms] = [50, 99, 100].map(|percent| {
+            let rank = (delays.len() * percent).div_ceil(100).saturating_sub(1);
+            delays.get(rank).map_or(0.0, |delay| delay.as_micros() as f64 / 1000.0)
+        });
+        Self { median_ms, p99_ms, max_ms }
+    }
 }
 
 /// How the fleet came back after the gateway was killed.
@@ -122,6 +166,12 @@ impl<'a> Audit<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn delays_are_ranked() {
+        let delays = Delays::of((1..=200).rev().map(Duration::from_millis).collect());
+        assert_eq!(delays, Delays { median_ms: 100.0, p99_ms: 198.0, max_ms: 200.0 });
+    }
 
     #[test]
     fn the_audit_finds_what_is_missing_repeated_changed_or_made_up() {

@@ -19,6 +19,14 @@ fn a_fleet_loses_nothing_through_a_restart_and_a_flood() {
 }
 
 #[test]
+fn a_fleet_that_is_larger_than_the_cap_updates_and_loses_nothing() {
+    let report =
+        Site::empty().object("load --devices 120 --seconds 0.1 --class constrained --update");
+    assert_eq!([&report["update"]["installed"], &report["lost"], &report["wrong"]], [120, 0, 0]);
+    assert!(report["update"]["during"]["median_ms"].as_f64() > Some(0.0), "{report}");
+}
+
+#[test]
 fn a_gateway_in_service_is_left_alone() {
     let site = Site::with(&["greenhouse"]);
     site.start("load --devices 1 --seconds 0.1 --dir fyber-data").fails("already");
