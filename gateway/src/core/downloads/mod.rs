@@ -5,6 +5,8 @@
 //! change. So a download costs other nodes no commits, and a device that waits costs no memory.
 
 mod cache;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

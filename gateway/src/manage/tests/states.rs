@@ -176,6 +176,18 @@ fn a_place_under_the_cap_is_held_until_the_trial_or_a_silence() {
 }
 
 #[test]
+fn a_slow_download_keeps_the_last_place_unless_another_has_asked_for_it() {
+    let mut fleet = Fleet::deployed(2, options(|it| it.max_downloads = Some(1)));
+    fleet.bring(0, Downloading);
+    for _ in 0..20 {
+        fleet.wait(4 * MINUTE);
+        assert!(fleet.may_fetch(0, fleet.image));
+    }
+    assert_eq!(fleet.offer(1), None);
+    assert!(!fleet.may_fetch(0, fleet.image) && fleet.offer(1).is_some());
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_changes_nothing() {
     let mut fleet = Fleet::new(2);
     fleet.gateway.revoke("1").unwrap();

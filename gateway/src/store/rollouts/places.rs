@@ -7,9 +7,10 @@ use foldhash::quality::FixedState;
 
 use super::Rollout;
 use super::member::Member;
-use super::review::Watch;
 use crate::store::sql::{Db, SqlResult};
 
+/// The reason of a member that has asked for a place in vain.
+pub(super) const QUEUED: &str = "it waits for a place under the cap";
 /// How long a place lasts after its device was last heard to use it.
 const PLACE_MILLIS: i64 = 300_000;
 /// After a turn of this length, a device leaves the last place to others for as long again.
@@ -30,13 +31,7 @@ pub(super) fn is_held(place_until: Option<i64>, now: i64) -> bool {
 }
 
 /// Gives `member` a place or renews its own, and says whether that was possible.
-pub(super) fn take(
-    db: &Db,
-    watch: &mut Watch,
-    rollout: &Rollout,
-    member: &mut Member,
-    now: i64,
-) -> SqlResult<bool> {
+pub(super) fn take(db: &Db, rollout: &Rollout, member: &mut Member, now: i64) -> SqlResult<bool> {
     let (earliest, latest) = held_range(now);
     let taken: u32 = db.value(
         "SELECT count(*) FROM updates
@@ -49,13 +44,21 @@ pub(super) fn take(
     }
     let age = |began: i64| now.saturating_sub(began);
     let turn = member.turn.filter(|&began| age(began).abs() < 2 * TURN_MILLIS).unwrap_or(now);
-    let own = u64::from(member.state == crate::UpdateState::Waiting);
     // SECURITY: A device that never finishes cannot keep the others from their downloads.
-    if age(turn) >= TURN_MILLIS && free == 1 && watch.waiting(db, rollout, now)? > own {
+    if age(turn) >= TURN_MILLIS && free == 1 && is_another_queued(db, rollout, member)? {
         return Ok(false);
     }
     (member.place_until, member.turn) = (Some(now.saturating_add(PLACE_MILLIS)), Some(turn));
     Ok(true)
+}
+
+/// A device that is asleep, or cannot update, has not asked for a place and is owed none.
+fn is_another_queued(db: &Db, rollout: &Rollout, member: &Member) -> SqlResult<bool> {
+    db.value(
+        "SELECT EXISTS (SELECT 1 FROM updates
+             WHERE version = ? AND state = 'waiting' AND reason = ? AND device != ?)",
+        (&rollout.version, QUEUED, member.device),
+    )
 }
 
 /// When a device that got no place should ask again: later in a long queue, and in a slow one.

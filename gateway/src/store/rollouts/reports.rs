@@ -7,13 +7,12 @@ use super::member::Member;
 use super::review::Watch;
 use super::{Rollout, places, steer};
 use crate::RolloutState;
-use crate::UpdateState::{Downloading, Failed, Installed, Installing, Reverted, Waiting};
+use crate::UpdateState::{self, Downloading, Failed, Installed, Installing, Reverted, Waiting};
 use crate::core::job::{Advice, Grant, Instruction, RenewPlace, ReportFirmware};
 use crate::store::history::{self, Event};
 use crate::store::images::{self, Target};
 use crate::store::sql::{Db, SqlResult};
 
-pub(super) const QUEUED: &str = "it waits for a place under the cap";
 const NOTHING: Advice = Advice { instruction: Instruction::Nothing, update_waiting: false };
 
 /// One job's work on one member.
@@ -79,7 +78,7 @@ pub(in crate::store) fn renew_place(
 
 impl Visit<'_> {
     /// Gives the member a place and this state, or else returns what it is told instead.
-    fn admit(&mut self, state: crate::UpdateState) -> SqlResult<Option<Instruction>> {
+    fn admit(&mut self, state: UpdateState) -> SqlResult<Option<Instruction>> {
         let Self { db, watch, rollout, member, now, .. } = self;
         member.place_until = None;
         // SECURITY: Nothing is downloaded or installed once a rollout is paused or cancelled.
@@ -87,8 +86,8 @@ impl Visit<'_> {
             member.enter(Waiting, None, *now);
             return Ok(Some(Instruction::Nothing));
         }
-        if !places::take(db, watch, rollout, member, *now)? {
-            member.enter(Waiting, Some(QUEUED.into()), *now);
+        if !places::take(db, rollout, member, *now)? {
+            member.enter(Waiting, Some(places::QUEUED.into()), *now);
             let seconds = places::wait_seconds(member, watch.waiting(db, rollout, *now)?, *now);
             return Ok(Some(Instruction::Later { seconds }));
         }

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::Rollout;
-use super::reports::QUEUED;
+use super::places::QUEUED;
 use crate::core::job::DeviceRow;
 use crate::store::sql::{Db, Lock, SqlResult};
 use crate::store::{Store, activity, registry};
