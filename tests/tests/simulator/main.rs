@@ -15,6 +15,7 @@ mod overload;
 mod promises;
 mod readings;
 mod resets;
+mod rollouts;
 mod sleep;
 mod times;
 mod updates;
