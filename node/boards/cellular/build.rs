@@ -1,7 +1,6 @@
 //! Links with the memory map of `nrf`.
 
 fn main() {
-    for argument in ["--nmagic", "-Tlink.x", "-Tdefmt.x"] {
-        println!("cargo::rustc-link-arg={argument}");
-    }
+    linker::firmware(include_str!("../nrf/memory.x"));
+    println!("cargo::rustc-link-arg=-Tdefmt.x");
 }

@@ -1,4 +1,4 @@
-//! For a board whose sleep ends in a reset: the session waits in RAM that the start-up code spares.
+//! For a board whose sleep ends in a reset: the session waits in RAM that outlives it.
 
 use core::mem::MaybeUninit;
 
@@ -8,7 +8,7 @@ use fyber_node::{RETAINED_SIZE, ResetCause, Wake};
 
 use crate::Board;
 
-#[unsafe(link_section = ".uninit.session")]
+#[unsafe(link_section = ".retained.session")]
 static mut IMAGE: MaybeUninit<[u8; RETAINED_SIZE]> = MaybeUninit::uninit();
 
 /// # Safety

@@ -8,8 +8,8 @@ use fyber_node::ResetCause;
 
 const CALLS: usize = 4;
 
-/// A mark, then addresses. The start-up code leaves this section alone.
-#[unsafe(link_section = ".uninit.crash")]
+/// A mark, then addresses. After a trial another version reads it, so its layout must not change.
+#[unsafe(link_section = ".retained.crash")]
 static mut NOTE: MaybeUninit<Note> = MaybeUninit::uninit();
 
 #[repr(C)]

@@ -8,9 +8,9 @@ use critical_section::Mutex;
 use embassy_time_driver::{Driver, TICK_HZ, time_driver_impl};
 use embassy_time_queue_utils::Queue;
 
-use crate::register::{COUNTER_100_HZ, SYSTICK_CONTROL, SYSTICK_RELOAD, SYSTICK_VALUE};
+use mps2::register::{COUNTER_100_HZ, SYSTICK_CONTROL, SYSTICK_RELOAD, SYSTICK_VALUE};
 
-const CYCLES_PER_TICK: u32 = crate::CLOCK_HZ / TICK_HZ as u32;
+const CYCLES_PER_TICK: u32 = mps2::CLOCK_HZ / TICK_HZ as u32;
 /// SysTick has 24 bits.
 const LONGEST_ALARM: u32 = 0xff_ffff / CYCLES_PER_TICK;
 

@@ -7,7 +7,7 @@ use cortex_m::peripheral::NVIC;
 use embassy_net::driver::{Capabilities, Driver, HardwareAddress, LinkState, RxToken, TxToken};
 use embassy_sync::waitqueue::AtomicWaker;
 
-use crate::register::lan::*;
+use mps2::register::lan::*;
 
 const MTU: usize = 1514;
 const CHECKSUM: usize = 4;

@@ -1,5 +1,5 @@
 //! The thermometer on QEMU's mps2-an386, a Cortex-M4. For tests and measurements only: its flash,
-//! randomness and temperature are [stand-ins](stand_in) that need the emulator's host.
+//! randomness and temperature are stand-ins that need the emulator's host.
 
 #![no_std]
 #![no_main]
@@ -7,7 +7,6 @@
 mod clock;
 mod ethernet;
 mod meter;
-mod register;
 mod stand_in;
 
 use core::fmt::{self, Write};
@@ -17,16 +16,15 @@ use app::Board as _;
 use embassy_executor::Spawner;
 use embassy_time::Duration;
 use fyber_node::Entropy;
+use mps2::register::{LEDS, UART_CONTROL, UART_DATA, UART_STATE};
+use mps2::{HostFlash, watchdog};
 use static_cell::StaticCell;
 
 use crate::ethernet::Lan9118;
-use crate::register::{LEDS, UART_CONTROL, UART_DATA, UART_STATE, WATCHDOG_CLEAR};
-use crate::register::{WATCHDOG_CONTROL, WATCHDOG_LOAD};
-use crate::stand_in::{HostFlash, HostRandom};
+use crate::stand_in::HostRandom;
 
-const CLOCK_HZ: u32 = 25_000_000;
 const STATE: Range<u32> = 0..0xa000;
-const QUEUE: Range<u32> = 0xa000..stand_in::FLASH_SIZE;
+const QUEUE: Range<u32> = 0xa000..0x1_2000;
 
 struct Board;
 
@@ -47,7 +45,7 @@ impl app::Board for Board {
     }
 
     fn feed_watchdog(&mut self) {
-        WATCHDOG_CLEAR.write(1);
+        watchdog::feed();
     }
 
     fn log(&mut self, line: fmt::Arguments<'_>) {
@@ -89,9 +87,7 @@ async fn main(spawner: Spawner) -> ! {
     meter::start();
     let reset = app::or_crash(stand_in::take_reset_cause());
     UART_CONTROL.write(1);
-    // It interrupts once, and resets when it runs out a second time.
-    WATCHDOG_LOAD.write(CLOCK_HZ * Board::WATCHDOG_TIMEOUT.as_secs() as u32);
-    WATCHDOG_CONTROL.write(0b11);
+    watchdog::start(Board::WATCHDOG_TIMEOUT.as_secs() as u32);
 
     let mut seed = [0; 8];
     HostRandom.fill(&mut seed);
@@ -99,7 +95,7 @@ async fn main(spawner: Spawner) -> ! {
     spawner.spawn(net_task(runner).unwrap());
 
     static NODE: app::NodeCell<HostFlash, HostFlash, HostRandom> = StaticCell::new();
-    let (state, queue) = ((HostFlash::open(), STATE), (HostFlash::open(), QUEUE));
+    let [state, queue] = [STATE, QUEUE].map(|range| (HostFlash::open(QUEUE.end), range));
     let link = app::start_node::<Board, _, _, _>(&NODE, state, queue, HostRandom, reset);
     app::run(&mut Board, spawner, stack, link, reset).await
 }

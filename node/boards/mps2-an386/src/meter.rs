@@ -5,10 +5,10 @@
 use core::fmt;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use crate::register::{TIMER_CONTROL, TIMER_RELOAD, TIMER_VALUE};
+use mps2::register::{TIMER_CONTROL, TIMER_RELOAD, TIMER_VALUE};
 
 const NANOS_PER_INSTRUCTION: u32 = 16;
-const NANOS_PER_TICK: u32 = 1_000_000_000 / crate::CLOCK_HZ;
+const NANOS_PER_TICK: u32 = 1_000_000_000 / mps2::CLOCK_HZ;
 
 /// The timer, which counts down, when the running task was last accounted for.
 static SINCE: AtomicU32 = AtomicU32::new(0);

@@ -1,5 +1,7 @@
 //! The board's registers.
 
+#![expect(missing_docs, reason = "they have the names in the data sheets")]
+
 #[derive(Clone, Copy)]
 pub struct Register(usize);
 
