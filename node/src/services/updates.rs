@@ -41,7 +41,7 @@ pub(crate) struct Updates {
 
 #[derive(Clone, Copy, Debug)]
 enum Mode {
-    /// The node's storage has no slots.
+    /// The node's storage has no slots, or they cannot say whether this is a trial.
     Off,
     Running,
     Trial(Trial),
@@ -249,6 +249,11 @@ impl Service for Updates {
         };
         let Some(updater) = cx.storage.updater() else { return Ok(updates) };
         let (firmware, is_on_trial) = (*updater.firmware, updater.slots.is_on_trial());
+        // A guess that there is no trial would erase the record that the old firmware needs.
+        let Ok(is_on_trial) = is_on_trial else {
+            cx.report_failure(is_on_trial.map(drop));
+            return Ok(updates);
+        };
         updates.saved = SavedUpdate::load(cx.storage)?;
         cx.shared.is_on_trial = is_on_trial;
         (updates.mode, updates.talk.has_news) = if is_on_trial {

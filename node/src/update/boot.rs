@@ -82,8 +82,8 @@ impl<A: ReadNorFlash, D: NorFlash, S: NorFlash> Slots for BootSlots<A, D, S> {
         self.with_state(|state| state.mark_updated())
     }
 
-    fn is_on_trial(&mut self) -> bool {
-        self.will_swap() == Ok(true)
+    fn is_on_trial(&mut self) -> Result<bool, StorageError> {
+        self.will_swap()
     }
 
     fn confirm(&mut self) -> Result<(), StorageError> {

@@ -50,9 +50,10 @@ pub trait Slots {
     fn install(&mut self, image: Verified<'_>) -> Result<(), StorageError>;
 
     /// Whether a restart would bring back the firmware before this one. An installer that cannot
-    /// revert has no trials.
-    fn is_on_trial(&mut self) -> bool {
-        false
+    /// revert has no trials. After an error here, the node takes no part in updates until it
+    /// restarts.
+    fn is_on_trial(&mut self) -> Result<bool, StorageError> {
+        Ok(false)
     }
 
     /// Ends the trial, so that the running firmware stays.

@@ -47,7 +47,7 @@ impl Slots for NoRoom {
         Err(StorageError::Failed)
     }
 
-    fn is_on_trial(&mut self) -> bool {
-        self.is_on_trial
+    fn is_on_trial(&mut self) -> Result<bool, StorageError> {
+        Ok(self.is_on_trial)
     }
 }

@@ -137,8 +137,8 @@ impl Slots for Bootloader {
         Ok(())
     }
 
-    fn is_on_trial(&mut self) -> bool {
-        matches!(self.next.get(), Boot::Reverts(_))
+    fn is_on_trial(&mut self) -> Result<bool, StorageError> {
+        Ok(matches!(self.next.get(), Boot::Reverts(_)))
     }
 
     fn confirm(&mut self) -> Result<(), StorageError> {

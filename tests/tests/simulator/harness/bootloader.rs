@@ -59,9 +59,21 @@ pub(crate) struct EitherStorage(Box<dyn Storage>);
 
 impl EitherStorage {
     pub(crate) fn open(flash: &RamFlash, build: Option<Build>) -> Option<Self> {
+        Self::with_slots_on(flash, flash, build)
+    }
+
+    /// With the slots on a copy of the chip that has no power.
+    pub(crate) fn with_dead_slots(flash: &RamFlash, build: Option<Build>) -> Option<Self> {
+        let mut dead = flash.snapshot();
+        dead.cut_power_after(0);
+        dead.erase(0, PAGE).unwrap_err();
+        Self::with_slots_on(flash, &dead, build)
+    }
+
+    fn with_slots_on(flash: &RamFlash, slots: &RamFlash, build: Option<Build>) -> Option<Self> {
         let storage = FlashStorage::open(flash.clone(), STATE).ok()?;
         let Some(build) = build else { return Some(Self(Box::new(storage))) };
-        let [active, dfu, state] = partitions(flash);
+        let [active, dfu, state] = partitions(slots);
         let (firmware, slots) = (build.firmware(), BootSlots::new(active, dfu, state));
         let buffer = vec![0; buffer_size(firmware.keys)];
         Some(Self(Box::new(Updatable::new(storage, firmware, slots, buffer).unwrap())))

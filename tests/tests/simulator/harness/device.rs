@@ -126,6 +126,8 @@ pub(crate) struct Device {
     pub(crate) consent: Consent,
     /// Whether its restart for an update is a deep sleep.
     pub(crate) sleeps_to_restart: bool,
+    /// Whether the next firmware that starts cannot read its slots, or the bootloader's state.
+    pub(crate) loses_its_slots: bool,
     /// The RAM that survives deep sleep and resets.
     pub(crate) ram: [u8; RETAINED_SIZE],
     fell_asleep_at: u64,
@@ -166,6 +168,7 @@ impl Device {
             reset_cause: ResetCause::PowerOn,
             consent: Consent::Install,
             sleeps_to_restart: false,
+            loses_its_slots: false,
             ram: [0xa5; _],
             fell_asleep_at: 0,
             sleep_clock_error: 0,
@@ -221,7 +224,11 @@ impl Device {
             (settings.firmware, settings.reset_cause) = (build.version, Some(cause));
             settings.suites = build.suites.unwrap_or(settings.suites);
         }
-        let storage = EitherStorage::open(&self.flash, self.running)?;
+        let storage = if std::mem::take(&mut self.loses_its_slots) {
+            EitherStorage::with_dead_slots(&self.flash, self.running)?
+        } else {
+            EitherStorage::open(&self.flash, self.running)?
+        };
         let queue: Box<dyn Queue> = if self.profile.durable_queue {
             Box::new(FlashQueue::open(self.flash.clone(), QUEUE).ok()?)
         } else if self.profile.long_queue {

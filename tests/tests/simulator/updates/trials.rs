@@ -3,7 +3,7 @@
 use embedded_storage::nor_flash::NorFlash;
 use fyber_gateway::UpdateState::{Installing, Reverted};
 use fyber_node::update::Reason;
-use fyber_node::update::UpdateEvent::{Downloading, GaveUp, Installed, OnTrial, Repeating};
+use fyber_node::update::UpdateEvent::{Downloading, GaveUp, Installed, Marked, OnTrial, Repeating};
 use fyber_node::{Event, Node};
 use fyber_proto::handshake::Features;
 use fyber_proto::wire::packet::{Uplink, UplinkBody};
@@ -79,6 +79,21 @@ fn firmware_that_wipes_the_state_and_fails_is_not_installed_again() {
     assert!(update.reason.unwrap().contains("lost its record"));
     world.run_for(HOUR);
     assert_eq!(count(&world, Downloading), 1);
+}
+
+#[test]
+fn firmware_that_cannot_tell_that_it_is_on_trial_leaves_the_record_alone() {
+    let mut world = World::connected(thermometer());
+    world.deploy(&Build::mended(2).signed());
+    world.devices[0].loses_its_slots = true;
+    reach(&mut world, Marked);
+    world.run_for(HOUR);
+    assert_eq!(world.devices[0].running, Some(Build::mended(2)));
+    assert_eq!(count(&world, Installed), 0);
+
+    world.reboot(0);
+    expect_installed(&mut world, Build::mended(2));
+    assert_eq!((count(&world, Repeating(Reason::Interrupted)), count(&world, Downloading)), (1, 1));
 }
 
 #[test]
