@@ -1,12 +1,14 @@
 //! What an update costs on the link. `docs/packages.md` has the tables that these print.
 
 use fyber_gateway::Package;
+use fyber_node::update::UpdateEvent::Marked;
 
-use super::{expect_installed, thermometer};
-use crate::harness::{Build, Profile, World};
+use super::{expect_installed, reach, thermometer};
+use crate::harness::{Build, MINUTE, Profile, World};
 
-/// The UDP payload, both ways and from a Resume on, until the gateway knows that `new` is installed.
-fn bytes_on_the_link(old: &[u8], new: &[u8], is_old_in_store: bool) -> u64 {
+/// The UDP payload, both ways: of the transfer, from a Resume until the restart, and then of the
+/// trial, until the gateway knows that it is installed.
+fn bytes_on_the_link(old: &[u8], new: &[u8], is_old_in_store: bool) -> (u64, u64) {
     let (old, new) = (Build::of(1, old), Build::of(2, new));
     let profile = Profile { firmware: Some(old), interval: None, ..thermometer() };
     let mut world = World::connected(profile);
@@ -16,15 +18,19 @@ fn bytes_on_the_link(old: &[u8], new: &[u8], is_old_in_store: bool) -> u64 {
     world.deploy(&new.signed());
     let before = world.devices[0].bytes;
     world.reboot(0);
+    reach(&mut world, Marked);
+    world.run_until(MINUTE, |world| world.devices[0].running != Some(old)).unwrap();
+    let transfer = world.devices[0].bytes - before;
     world.finish_update(0);
-    let bytes = world.devices[0].bytes - before;
+    let trial = world.devices[0].bytes - before - transfer;
     expect_installed(&mut world, new);
-    bytes
+    (transfer, trial)
 }
 
 fn check(title: &str, old: &[u8], new: &[u8], most: u64) {
-    let [patched, whole] = [true, false].map(|is_known| bytes_on_the_link(old, new, is_known));
-    println!("| {title} | {} | {patched} | {whole} |", new.len());
+    let [(patched, trial), (whole, _)] =
+        [true, false].map(|is_known| bytes_on_the_link(old, new, is_known));
+    println!("| {title} | {} | {patched} | {whole} | {trial} |", new.len());
     assert!(patched <= most && whole > new.len() as u64, "{title}: {patched}, {whole}");
 }
 
