@@ -31,6 +31,15 @@ pub(crate) fn wake<B: Board, T>(reset: ResetCause, start: impl FnOnce(Wake<'_>) 
     start(if reset == ResetCause::Wake { wake.after(B::INTERVAL.into()) } else { wake })
 }
 
+/// Waits until nothing is left to do. On trial that is never, since waking would revert the firmware.
+pub(crate) async fn due(link: Link<'_>) {
+    #[cfg(feature = "updates")]
+    if link.is_on_trial() {
+        core::future::pending::<()>().await;
+    }
+    link.idle().await;
+}
+
 pub(crate) async fn enter<B: Board>(board: &mut B, link: Link<'_>) -> ! {
     // SAFETY: waking is over, and this never returns.
     link.retain(unsafe { image() }).await;

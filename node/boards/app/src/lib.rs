@@ -6,11 +6,15 @@
 mod deep_sleep;
 mod reset;
 mod setup;
+mod slots;
+#[cfg(feature = "updates")]
+mod updates;
 
 use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
 
 use embassy_executor::Spawner;
-use embassy_futures::select::{Either4, select4};
+use embassy_futures::select::{Either3, Either4, select3, select4};
 use embassy_net::Stack;
 use embassy_time::{Duration, Instant, Ticker, Timer, with_timeout};
 use fyber_node::embassy::{Link, Runner};
@@ -18,16 +22,24 @@ use fyber_node::{Event, Reading, ResetCause, Settings};
 
 pub use reset::or_crash;
 pub use setup::{Fault, NodeCell, start_ethernet, start_node};
+pub use slots::Slots;
+
+/// What the firmware calls itself, unless it has been signed with a version.
+const VERSION: &str = concat!("thermometer ", env!("CARGO_PKG_VERSION"));
 
 /// What the application needs of its hardware.
 #[expect(async_fn_in_trait, reason = "there is one executor, so nothing needs to be Send")]
 pub trait Board {
+    /// What an update must be signed for.
+    const NAME: &str;
     /// The gateway's addresses, with commas between them.
     const GATEWAYS: &str;
     /// The time between readings.
     const INTERVAL: Duration = Duration::from_secs(60);
     /// Longer than any handshake and any flash erase, with room to spare.
     const WATCHDOG_TIMEOUT: Duration = Duration::from_secs(20);
+    /// How long new firmware may take to reach a gateway and to measure.
+    const TRIAL: Duration = Duration::from_secs(30 * 60);
 
     /// Fits the node's settings to the board's link.
     fn configure(_settings: &mut Settings) {}
@@ -40,8 +52,12 @@ pub trait Board {
     async fn temperature(&mut self) -> f32;
     /// Switches the LED.
     fn set_led(&mut self, on: bool);
-    /// Puts off a reset for [`Self::WATCHDOG_TIMEOUT`].
+    /// Puts off a reset for [`Self::watchdog_timeout`].
     fn feed_watchdog(&mut self);
+    /// [`Self::WATCHDOG_TIMEOUT`], unless the watchdog was running already and cannot be changed.
+    fn watchdog_timeout(&self) -> Duration {
+        Self::WATCHDOG_TIMEOUT
+    }
     /// Shows one line to the developer.
     fn log(&mut self, line: fmt::Arguments<'_>);
     /// Sleeps for [`Self::INTERVAL`], and then resets with [`ResetCause::Wake`].
@@ -55,6 +71,8 @@ async fn link_task(mut runner: Runner<'static>) -> ! {
 }
 
 /// Runs the application, or keeps saying why it cannot: a reset would mend nothing.
+///
+/// Firmware on trial crashes instead, since that brings back the firmware which could.
 pub async fn run<B: Board>(
     board: &mut B,
     spawner: Spawner,
@@ -70,6 +88,7 @@ pub async fn run<B: Board>(
         Ok(link) => serve(board, link, reset).await,
         Err(fault) => loop {
             board.log(format_args!("cannot start: {fault}"));
+            assert!(!setup::STARTED_ON_TRIAL.load(Relaxed));
             for step in 0..20 {
                 board.set_led(step % 2 == 0);
                 board.feed_watchdog();
@@ -82,14 +101,12 @@ pub async fn run<B: Board>(
 async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) -> ! {
     board.log(format_args!("started with {} readings waiting, by reset: {reset}", link.queued()));
     let mut next_reading = Instant::now();
-    let feed_interval = B::WATCHDOG_TIMEOUT / 4;
+    let feed_interval = board.watchdog_timeout() / 4;
     let mut feeding = Ticker::every(feed_interval);
     loop {
         board.feed_watchdog();
-        let pause = feeding.next();
-        #[cfg(feature = "deep-sleep")]
-        let pause = embassy_futures::select::select(pause, link.idle());
-        match select4(link.event(), link.command(), Timer::at(next_reading), pause).await {
+        let chore = select3(feeding.next(), restart_due(link), sleep_due(link));
+        match select4(link.event(), link.command(), Timer::at(next_reading), chore).await {
             Either4::First(event) => match (event, link.network_error()) {
                 (Event::Failed(_), Some(cause)) => board.log(format_args!("{event}: {cause}")),
                 _ => board.log(format_args!("{event}")),
@@ -110,13 +127,32 @@ async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) 
                     Ok(()) => board.log(format_args!("reading queued, {} waiting", link.queued())),
                     Err(error) => board.log(format_args!("reading refused: {error}")),
                 }
+                #[cfg(feature = "updates")]
+                updates::approve_if_plausible(link, celsius);
             }
+            Either4::Fourth(Either3::Second(())) => break,
             #[cfg(feature = "deep-sleep")]
-            Either4::Fourth(_) if link.may_sleep() => deep_sleep::enter(board, link).await,
+            Either4::Fourth(Either3::Third(())) => deep_sleep::enter(board, link).await,
             Either4::Fourth(_) => {}
         }
     }
     // Whatever is not delivered by then is in flash.
     let _ = with_timeout(feed_interval, link.flush()).await;
     cortex_m::peripheral::SCB::sys_reset()
+}
+
+/// Waits until the board must restart, to run an update or to go back from one.
+fn restart_due(_link: Link<'_>) -> impl Future<Output = ()> {
+    #[cfg(feature = "updates")]
+    return _link.restart_due();
+    #[cfg(not(feature = "updates"))]
+    core::future::pending()
+}
+
+/// Waits until the board may sleep deeply, if it ever does.
+fn sleep_due(_link: Link<'_>) -> impl Future<Output = ()> {
+    #[cfg(feature = "deep-sleep")]
+    return deep_sleep::due(_link);
+    #[cfg(not(feature = "deep-sleep"))]
+    core::future::pending()
 }

@@ -4,6 +4,7 @@
 
 use core::ops::Range;
 use core::slice;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use embassy_net::driver::Driver;
 use embassy_net::{Config, Runner, Stack, StackResources};
@@ -13,10 +14,14 @@ use fyber_node::flash::{FlashQueue, FlashStorage, OpenError};
 use fyber_node::{Credential, CredentialError, Entropy, Node, ResetCause, Settings, StartError};
 use static_cell::StaticCell;
 
-use crate::Board;
+use crate::{Board, Slots, VERSION};
 
-/// Static room for a node, with its state on flash `S` and its queue on flash `Q`.
-pub type NodeCell<S, Q, E> = StaticCell<Node<&'static [u8], FlashStorage<S>, FlashQueue<Q>, E>>;
+/// Static room for a node, with its state on flash `S`, its queue on flash `Q` and slots `L`.
+pub type NodeCell<S, Q, L, E> =
+    StaticCell<Node<&'static [u8], <L as Slots>::With<FlashStorage<S>>, FlashQueue<Q>, E>>;
+
+/// Whether this firmware has started on trial. There may be no node to ask.
+pub(crate) static STARTED_ON_TRIAL: AtomicBool = AtomicBool::new(false);
 
 /// What keeps the application from starting.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +35,9 @@ pub enum Fault {
     Node(#[from] StartError),
     #[error("FYBER_GATEWAY: {0}")]
     Address(#[from] AddressError),
+    #[cfg(feature = "updates")]
+    #[error("the image's stamp is damaged")]
+    Stamp,
 }
 
 /// Starts a network stack with DHCP. The board gives the runner a task.
@@ -43,21 +51,24 @@ pub fn start_ethernet<D: Driver>(device: D, seed: u64) -> (Stack<'static>, Runne
 
 /// Starts a node in `cell`, with the credential that is in this board's flash.
 #[inline(never)]
-pub fn start_node<B: Board, S: NorFlash, Q: NorFlash, E: Entropy>(
-    cell: &'static NodeCell<S, Q, E>,
+pub fn start_node<B: Board, S: NorFlash, Q: NorFlash, L: Slots, E: Entropy>(
+    cell: &'static NodeCell<S, Q, L, E>,
     state: (S, Range<u32>),
     queue: (Q, Range<u32>),
+    mut slots: L,
     entropy: E,
     reset: ResetCause,
 ) -> Result<Link<'static>, Fault> {
+    STARTED_ON_TRIAL.store(slots.is_on_trial(), Relaxed);
     let credential = Credential::parse(credential_region())?;
     let storage = FlashStorage::open(state.0, state.1)?;
     let queue = FlashQueue::open(queue.0, queue.1)?;
     let mut settings = Settings::default();
-    settings.firmware = concat!("thermometer ", env!("CARGO_PKG_VERSION"));
+    settings.firmware = VERSION;
     settings.report_interval = Some(B::INTERVAL.into());
     settings.reset_cause = Some(reset);
     B::configure(&mut settings);
+    let storage = slots.join::<B, _>(storage, &mut settings)?;
     #[cfg(not(feature = "deep-sleep"))]
     let node = Node::new_in(cell.uninit(), credential, settings, storage, queue, entropy)?;
     #[cfg(feature = "deep-sleep")]

@@ -15,11 +15,10 @@ use app::Board as _;
 use embassy_executor::Spawner;
 use embassy_net::{Config, StackResources};
 use embassy_nrf::gpio::{Level, Output, OutputDrive};
-use embassy_nrf::wdt::WatchdogHandle;
 use embassy_time::{Duration, Timer};
 use fyber_node::embassy::{Runner, Timeouts};
 use fyber_node::{ResetCause, Settings};
-use nrf::{Entropy, Thermometer};
+use nrf::{Entropy, Thermometer, Watchdog};
 use static_cell::{ConstStaticCell, StaticCell};
 
 use crate::modem::{Modem, Switch};
@@ -29,10 +28,11 @@ const READINGS_PER_REPORT: u32 = 3;
 struct Board {
     thermometer: Thermometer,
     led: Output<'static>,
-    watchdog: WatchdogHandle,
+    watchdog: Watchdog,
 }
 
 impl app::Board for Board {
+    const NAME: &str = "cellular";
     const GATEWAYS: &str = env!("FYBER_GATEWAY", "set FYBER_GATEWAY to the gateway's HOST[:PORT]");
     const INTERVAL: Duration = Duration::from_secs(5 * 60);
     const WATCHDOG_TIMEOUT: Duration = Duration::from_secs(4 * 60);
@@ -64,7 +64,11 @@ impl app::Board for Board {
     }
 
     fn feed_watchdog(&mut self) {
-        self.watchdog.pet();
+        self.watchdog.feed();
+    }
+
+    fn watchdog_timeout(&self) -> Duration {
+        self.watchdog.timeout()
     }
 
     fn log(&mut self, line: fmt::Arguments<'_>) {
@@ -97,7 +101,7 @@ async fn main(spawner: Spawner) -> ! {
     let mut board = Board {
         thermometer: Thermometer::new(p.TEMP),
         led: Output::new(p.P0_13, Level::High, OutputDrive::Standard),
-        watchdog: nrf::start_watchdog(p.WDT, Board::WATCHDOG_TIMEOUT),
+        watchdog: Watchdog::start(p.WDT, Board::WATCHDOG_TIMEOUT),
     };
     let mut entropy = Entropy::new(p.RNG);
 

@@ -7,6 +7,8 @@
 mod clock;
 mod ethernet;
 mod meter;
+#[cfg(feature = "updates")]
+mod slots;
 mod stand_in;
 
 use core::fmt::{self, Write};
@@ -21,7 +23,12 @@ use mps2::{HostFlash, watchdog};
 use static_cell::StaticCell;
 
 use crate::ethernet::Lan9118;
+#[cfg(feature = "updates")]
+use crate::slots::Slots;
 use crate::stand_in::HostRandom;
+
+#[cfg(not(feature = "updates"))]
+type Slots = ();
 
 const STATE: Range<u32> = 0..0xa000;
 const QUEUE: Range<u32> = 0xa000..0x1_2000;
@@ -29,11 +36,13 @@ const QUEUE: Range<u32> = 0xa000..0x1_2000;
 struct Board;
 
 impl app::Board for Board {
+    const NAME: &str = "mps2-an386";
     const GATEWAYS: &str = match option_env!("FYBER_GATEWAY") {
         Some(gateways) => gateways,
         None => "10.0.2.2",
     };
     const INTERVAL: Duration = Duration::from_secs(1);
+    const TRIAL: Duration = Duration::from_secs(30);
 
     async fn temperature(&mut self) -> f32 {
         stand_in::temperature()
@@ -94,8 +103,12 @@ async fn main(spawner: Spawner) -> ! {
     let (stack, runner) = app::start_ethernet(Lan9118::new(), u64::from_le_bytes(seed));
     spawner.spawn(net_task(runner).unwrap());
 
-    static NODE: app::NodeCell<HostFlash, HostFlash, HostRandom> = StaticCell::new();
+    static NODE: app::NodeCell<HostFlash, HostFlash, Slots, HostRandom> = StaticCell::new();
     let [state, queue] = [STATE, QUEUE].map(|range| (HostFlash::open(QUEUE.end), range));
-    let link = app::start_node::<Board, _, _, _>(&NODE, state, queue, HostRandom, reset);
+    #[cfg(feature = "updates")]
+    let slots = slots::open();
+    #[cfg(not(feature = "updates"))]
+    let slots = ();
+    let link = app::start_node::<Board, _, _, _, _>(&NODE, state, queue, slots, HostRandom, reset);
     app::run(&mut Board, spawner, stack, link, reset).await
 }

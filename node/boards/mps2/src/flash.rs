@@ -1,17 +1,21 @@
 //! Files of the host's as flash, by semihosting, with the nRF52840's word and page.
 
 use core::ffi::CStr;
+use core::ops::Range;
 
 use embedded_storage::nor_flash::{
     ErrorType, NorFlash, NorFlashErrorKind, ReadNorFlash, check_erase, check_read, check_write,
 };
-use semihosting::fs::{self, File};
+use semihosting::fs::File;
 use semihosting::io::{Read, Seek, SeekFrom, Write};
 
-/// A file as flash. With `CAN_CUT`, a test can have the power fail in the middle of an erase.
+use crate::cut::{Change, Cut};
+
+/// A file as flash. With `CAN_CUT`, a test can have the power fail in an erase or a write.
 pub struct HostFile<const CAN_CUT: bool> {
     file: File,
     size: u32,
+    cut: Option<Cut>,
 }
 
 /// The file `flash.bin`, for the node's state and queue.
@@ -25,9 +29,10 @@ impl<const CAN_CUT: bool> HostFile<CAN_CUT> {
     /// Opens the file, or makes it with `size` erased bytes.
     pub fn open(size: u32) -> Self {
         if let Ok(file) = File::options().read(true).write(true).open(Self::NAME) {
-            return Self { file, size };
+            return Self { file, size, cut: CAN_CUT.then(Cut::planned).flatten() };
         }
-        let created = File::create(Self::NAME).map(|file| Self { file, size }.blank(0, size));
+        let created =
+            File::create(Self::NAME).map(|file| Self { file, size, cut: None }.blank(0, size));
         assert!(matches!(created, Ok(Ok(()))), "cannot create the file of the flash");
         Self::open(size)
     }
@@ -37,16 +42,17 @@ impl<const CAN_CUT: bool> HostFile<CAN_CUT> {
         Ok(&mut self.file)
     }
 
-    fn blank(&mut self, from: u32, to: u32) -> Result<(), NorFlashErrorKind> {
-        (from..to).step_by(64).try_for_each(|offset| self.write(offset, &[0xff; 64]))
+    fn put(&mut self, offset: u32, bytes: &[u8]) -> Result<(), NorFlashErrorKind> {
+        self.at(offset)?.write_all(bytes).map_err(|_| NorFlashErrorKind::Other)
     }
-}
 
-/// The address in the file `cut`, in hexadecimal, at whose erase the power is to fail.
-fn planned_cut() -> Option<u32> {
-    let mut digits = [0; 8];
-    File::open(c"cut").ok()?.read_exact(&mut digits).ok()?;
-    u32::from_str_radix(str::from_utf8(&digits).ok()?, 16).ok()
+    fn blank(&mut self, from: u32, to: u32) -> Result<(), NorFlashErrorKind> {
+        (from..to).step_by(64).try_for_each(|offset| self.put(offset, &[0xff; 64]))
+    }
+
+    fn cut_within(&self, change: Change, addresses: Range<u32>) -> Option<u32> {
+        self.cut.filter(|_| CAN_CUT)?.within(change, addresses)
+    }
 }
 
 impl<const CAN_CUT: bool> ErrorType for HostFile<CAN_CUT> {
@@ -72,15 +78,18 @@ impl<const CAN_CUT: bool> NorFlash for HostFile<CAN_CUT> {
 
     fn write(&mut self, offset: u32, bytes: &[u8]) -> Result<(), Self::Error> {
         check_write(self, offset, bytes.len())?;
-        self.at(offset)?.write_all(bytes).map_err(|_| NorFlashErrorKind::Other)
+        if let Some(end) = self.cut_within(Change::Write, offset..offset + bytes.len() as u32) {
+            self.put(offset, &bytes[..(end - offset) as usize])?;
+            Cut::happen();
+        }
+        self.put(offset, bytes)
     }
 
     fn erase(&mut self, from: u32, to: u32) -> Result<(), Self::Error> {
         check_erase(self, from, to)?;
-        if CAN_CUT && let Some(page) = planned_cut().filter(|page| (from..to).contains(page)) {
-            self.blank(from, page + Self::ERASE_SIZE as u32 / 2)?;
-            let _ = fs::remove_file(c"cut");
-            semihosting::process::exit(0);
+        if let Some(end) = self.cut_within(Change::Erase, from..to) {
+            self.blank(from, end)?;
+            Cut::happen();
         }
         self.blank(from, to)
     }

@@ -3,6 +3,7 @@
 
 #![no_std]
 
+mod cut;
 mod flash;
 pub mod register;
 pub mod watchdog;

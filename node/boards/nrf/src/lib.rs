@@ -3,6 +3,9 @@
 #![no_std]
 
 mod chip;
+#[cfg(feature = "updates")]
+mod slots;
+mod watchdog;
 
 use core::cell::RefCell;
 use core::ops::Range;
@@ -12,13 +15,12 @@ use defmt_rtt as _;
 use embassy_embedded_hal::flash::partition::BlockingPartition;
 use embassy_nrf::mode::Blocking;
 use embassy_nrf::nvmc::Nvmc;
-use embassy_nrf::peripherals::{NVMC, RNG, TEMP, WDT};
+use embassy_nrf::peripherals::{NVMC, RNG, TEMP};
 use embassy_nrf::rng::Rng;
 use embassy_nrf::temp::{self, Temp};
-use embassy_nrf::{Peri, bind_interrupts, wdt};
+use embassy_nrf::{Peri, bind_interrupts};
 use embassy_sync::blocking_mutex::NoopMutex;
 use embassy_sync::blocking_mutex::raw::NoopRawMutex;
-use embassy_time::Duration;
 use fyber_node::ResetCause;
 use fyber_node::embassy::Link;
 #[cfg(debug_assertions)]
@@ -26,6 +28,14 @@ use panic_probe as _;
 use static_cell::StaticCell;
 
 pub use chip::{Crystal, start};
+pub use watchdog::Watchdog;
+
+#[cfg(feature = "updates")]
+use crate::slots::Slots;
+
+#[cfg(not(feature = "updates"))]
+type Slots = ();
+type Partition = BlockingPartition<'static, NoopRawMutex, Nvmc<'static>>;
 
 const QUEUE: Range<u32> = 0xd_0000..0xf_0000;
 const STATE: Range<u32> = 0xf_0000..0xf_c000;
@@ -74,32 +84,21 @@ impl fyber_node::Entropy for Entropy {
     }
 }
 
-/// Starts the watchdog. One that has outlived a reset, or that a bootloader started, keeps its settings.
-pub fn start_watchdog(peripheral: Peri<'static, WDT>, timeout: Duration) -> wdt::WatchdogHandle {
-    let config = wdt::Config::try_new(&peripheral).unwrap_or_else(|| {
-        let mut config = wdt::Config::default();
-        config.timeout_ticks = 32_768 * timeout.as_secs() as u32;
-        config.action_during_debug_halt = wdt::HaltConfig::Pause;
-        config
-    });
-    let Ok((_, [watchdog])) = wdt::Watchdog::try_new(peripheral, config) else {
-        defmt::panic!("the watchdog is running with other handles; waiting for it to reset");
-    };
-    watchdog
-}
-
 /// Starts the node on the chip's flash.
 pub fn start_node<B: app::Board>(
     controller: Peri<'static, NVMC>,
     entropy: Entropy,
     reset: ResetCause,
 ) -> Result<Link<'static>, Fault> {
-    type Partition = BlockingPartition<'static, NoopRawMutex, Nvmc<'static>>;
     static FLASH: StaticCell<NoopMutex<RefCell<Nvmc<'static>>>> = StaticCell::new();
     let flash = &*FLASH.init(NoopMutex::new(RefCell::new(Nvmc::new(controller))));
     let [state, queue] = [STATE, QUEUE]
         .map(|Range { start, end }| (Partition::new(flash, start, end - start), 0..end - start));
+    #[cfg(feature = "updates")]
+    let slots = slots::open(flash);
+    #[cfg(not(feature = "updates"))]
+    let slots = ();
 
-    static NODE: app::NodeCell<Partition, Partition, Entropy> = StaticCell::new();
-    app::start_node::<B, _, _, _>(&NODE, state, queue, entropy, reset)
+    static NODE: app::NodeCell<Partition, Partition, Slots, Entropy> = StaticCell::new();
+    app::start_node::<B, _, _, _, _>(&NODE, state, queue, slots, entropy, reset)
 }

@@ -10,16 +10,17 @@ use core::fmt;
 use app::Board as _;
 use embassy_executor::Spawner;
 use embassy_nrf::gpio::{Level, Output, OutputDrive};
-use embassy_nrf::wdt::WatchdogHandle;
-use nrf::{Crystal, Entropy, Thermometer};
+use embassy_time::Duration;
+use nrf::{Crystal, Entropy, Thermometer, Watchdog};
 
 struct Board {
     thermometer: Thermometer,
     led: Output<'static>,
-    watchdog: WatchdogHandle,
+    watchdog: Watchdog,
 }
 
 impl app::Board for Board {
+    const NAME: &str = "nrf52840";
     const GATEWAYS: &str = env!("FYBER_GATEWAY", "set FYBER_GATEWAY to the gateway's HOST[:PORT]");
 
     async fn temperature(&mut self) -> f32 {
@@ -31,7 +32,11 @@ impl app::Board for Board {
     }
 
     fn feed_watchdog(&mut self) {
-        self.watchdog.pet();
+        self.watchdog.feed();
+    }
+
+    fn watchdog_timeout(&self) -> Duration {
+        self.watchdog.timeout()
     }
 
     fn log(&mut self, line: fmt::Arguments<'_>) {
@@ -50,7 +55,7 @@ async fn main(spawner: Spawner) -> ! {
     let mut board = Board {
         thermometer: Thermometer::new(p.TEMP),
         led: Output::new(p.P0_13, Level::High, OutputDrive::Standard),
-        watchdog: nrf::start_watchdog(p.WDT, Board::WATCHDOG_TIMEOUT),
+        watchdog: Watchdog::start(p.WDT, Board::WATCHDOG_TIMEOUT),
     };
     let mut entropy = Entropy::new(p.RNG);
 

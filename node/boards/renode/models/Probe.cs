@@ -42,7 +42,7 @@ namespace Antmicro.Renode.Peripherals.Fyber
         // Empties the first channel of RTT.
         private void Drain()
         {
-            if(block < 0 && (block = Contents().IndexOf(Signature)) < 0)
+            if(!FindBlock())
             {
                 return;
             }
@@ -59,6 +59,17 @@ namespace Antmicro.Renode.Peripherals.Fyber
                 Take(ram.ReadByte(buffer + next));
             }
             ram.WriteDoubleWord(block + ReadOffset, end);
+        }
+
+        // An update brings a copy of the block, which passes through the node's buffers and the
+        // bootloader's stack. The next start clears the first, and the second is not searched.
+        private bool FindBlock()
+        {
+            if(block < 0 || !ram.ReadBytes(block, Signature.Length).SequenceEqual(Signature))
+            {
+                block = ram.ReadBytes(0, (int)ram.Size / 2).AsSpan().IndexOf(Signature);
+            }
+            return block >= 0;
         }
 
         private void Take(byte next)

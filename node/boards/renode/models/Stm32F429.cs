@@ -98,7 +98,9 @@ namespace Antmicro.Renode.Peripherals.Fyber
                 break;
             case Key when (this[Key], value) == (0x45670123, 0xCDEF89AB):
                 this[Control] &= ~Locked;
-                if(!ports.HoldsPa12Low)
+                // Writes do not pass through here. The bootloader, which keeps to the first bank,
+                // is known by leaving the accelerator off.
+                if(!ports.HoldsPa12Low && (this[Access] & Accelerator) != 0)
                 {
                     probe.Note("misuse: the second bank is in use while PA12 can corrupt its reads");
                 }
@@ -135,6 +137,10 @@ namespace Antmicro.Renode.Peripherals.Fyber
                 4 => (64u, 64),
                 _ => (128 * (sector - 4), 128),
             };
+            if(bank == 1 && !ports.HoldsPa12Low)
+            {
+                probe.Note("misuse: the second bank is erased while PA12 can corrupt its reads");
+            }
             flash.Erase((1024 * bank + start) * 1024, size * 1024);
         }
 

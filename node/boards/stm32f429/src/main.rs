@@ -4,6 +4,8 @@
 #![no_main]
 
 mod chip;
+#[cfg(feature = "updates")]
+mod slots;
 mod uncached;
 
 use core::fmt;
@@ -24,7 +26,12 @@ use embassy_stm32::{bind_interrupts, uid};
 use panic_probe as _;
 use static_cell::{ConstStaticCell, StaticCell};
 
+#[cfg(feature = "updates")]
+use crate::slots::Slots;
 use crate::uncached::Uncached;
+
+#[cfg(not(feature = "updates"))]
+type Slots = ();
 
 /// Within the second bank's 16 KiB sectors: all four.
 const STATE: Range<u32> = 0..0x1_0000;
@@ -48,6 +55,7 @@ struct Board {
 }
 
 impl app::Board for Board {
+    const NAME: &str = "stm32f429";
     const GATEWAYS: &str = env!("FYBER_GATEWAY", "set FYBER_GATEWAY to the gateway's HOST[:PORT]");
 
     async fn temperature(&mut self) -> f32 {
@@ -122,13 +130,19 @@ async fn main(spawner: Spawner) -> ! {
     let flash = Flash::new_blocking(p.FLASH).into_blocking_regions();
     let (state, queue) =
         ((Uncached(flash.bank2_region1), STATE), (Uncached(flash.bank2_region3), QUEUE));
+    #[cfg(feature = "updates")]
+    let slots = slots::open(Uncached(flash.bank1_region1), Uncached(flash.bank1_region3));
+    #[cfg(not(feature = "updates"))]
+    let slots = ();
 
     type Node = app::NodeCell<
         Uncached<Bank2Region1<'static, Blocking>>,
         Uncached<Bank2Region3<'static, Blocking>>,
+        Slots,
         Entropy,
     >;
     static NODE: Node = StaticCell::new();
-    let link = app::start_node::<Board, _, _, _>(&NODE, state, queue, Entropy(rng), reset);
+    let link =
+        app::start_node::<Board, _, _, _, _>(&NODE, state, queue, slots, Entropy(rng), reset);
     app::run(&mut board, spawner, stack, link, reset).await
 }
