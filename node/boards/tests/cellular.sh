@@ -2,6 +2,7 @@
 # The battery board under Renode. Its modem reaches the loopback, and its time runs as fast as it can.
 
 readonly HOST=127.0.0.1 PATIENCE=300 INTERVAL=300 TEMPERATURE='23[.]25' CHIP=nrf52840
+readonly SLOTS=flash.bin FLASH_START=0 ACTIVE=0x8000
 
 # shellcheck source=node/boards/tests/monitor.sh
 . "$BOARDS/tests/monitor.sh"

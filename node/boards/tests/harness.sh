@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2153 # The caller sets BOARD.
+# shellcheck shell=bash disable=SC2153 # The caller sets BOARD and IMAGE.
 # The steps that scenarios are made of, in a scratch folder. Each waits for a condition, never for a time.
 #
 # An emulator's file gives the rest:
@@ -14,7 +14,7 @@
 scratch=$(mktemp -d)
 cd "$scratch" || exit
 export FYBER_DIR=$scratch/gateway
-board='' gateway='' seen=0 boots=0 cuts=0
+board='' gateway='' seen=0 boots=0 cuts=0 updated=0 programmed=$IMAGE
 touch board.log gateway.log
 
 finish() {
@@ -22,7 +22,11 @@ finish() {
   power_off
   stop_gateway
   stop_network
-  if ((status != 0)); then tail -n 30 ./*.log >&2; fi
+  if ((status != 0)); then
+    # Readings would crowd out what went wrong.
+    grep -v '^reading queued' board.log > events.log || true
+    tail -n 30 ./*.log >&2
+  fi
   rm -rf "$scratch"
 }
 trap finish EXIT
@@ -51,19 +55,21 @@ has_logged() {
 expect() { await "'$1'" has_logged "${1//+/[+]}"; }
 # has_said PATTERN: requires such a line, at any time so far.
 has_said() { grep -q "^$1" board.log || fail "the board never said '$1'"; }
+# last_line_has PATTERN: of the line that was last expected.
+last_line_has() { sed -n "${seen}p" board.log | grep -Eq "$1"; }
 # From here on, only new lines count.
 catch_up() { seen=$(wc -l < board.log); }
 
 # power_on [IMAGE]
 power_on() {
   catch_up
-  emulate "${1:-$IMAGE}" >> board.log 2>&1 &
+  emulate "${1:-$programmed}" >> board.log 2>&1 &
   board=$!
 }
 
 power_off() {
   [ -n "$board" ] || return 0
-  kill -KILL "$board" || true
+  kill -KILL "$board" 2> /dev/null || true
   wait "$board" 2> /dev/null || true
   board='' cuts=$((cuts + 1))
   echo >> board.log
@@ -105,6 +111,12 @@ expect_delivery() {
   expect '^reading queued, 1 waiting'
 }
 
+address_of() {
+  local address
+  address=$(nm --demangle "$IMAGE" | awk -v name="$1" '$3 == name { print "0x" $1 }')
+  echo "${address:?the image has no symbol $1}"
+}
+
 logged_stack() { sed -n 's/.*stack=\([0-9]*\)\]$/\1/p' board.log | sort -n | tail -n 1; }
 
 # Ends a run: checks what must hold after any scenario, and prints the figures.
@@ -121,5 +133,5 @@ conclude() {
   ((queued - waiting <= stored && stored <= queued + cuts)) ||
     fail "$stored readings are stored, of $queued queued and $waiting still waiting"
   device_has '.lost_readings == 0 and .clone_warning == null' || fail "the gateway saw a gap or a clone"
-  jq -cn "{ stored: $stored } + $(figures)"
+  jq -cn "{ stored: $stored, updated: $updated } + $(figures)"
 }

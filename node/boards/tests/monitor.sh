@@ -27,11 +27,5 @@ jump_to() {
   echo "pause; cpu PC $1; start" 1<> monitor
 }
 
-address_of() {
-  local address
-  address=$(nm --demangle "$IMAGE" | awk -v name="$1" '$3 == name { print "0x" $1 }')
-  echo "${address:?the image has no symbol $1}"
-}
-
 # call FUNCTION
 call() { jump_to "$(address_of "$1")"; }

@@ -4,6 +4,7 @@
 readonly HOST=127.0.0.1 PATIENCE=120 INTERVAL=1 TEMPERATURE='2[0-9][.]1'
 # The first bytes of flash.bin, before the queue.
 readonly STATE_SIZE=40960
+readonly SLOTS=slots.bin FLASH_START=0 ACTIVE=0x8000
 
 start_network() { :; }
 stop_network() { :; }

@@ -1,11 +1,11 @@
 # shellcheck shell=bash disable=SC2034 # The harness and the scenarios use these.
 # A real board under Renode, on a tap device with a DHCP server. It needs a network namespace of its own.
 
-readonly HOST=10.0.2.2 PATIENCE=300 INTERVAL=60
-# SPARE_FLASH is near the end of the image's room.
+readonly HOST=10.0.2.2 PATIENCE=300 INTERVAL=60 SLOTS=flash.bin
+# SPARE_FLASH is in the image's room, beyond its end.
 case $BOARD in
-  nrf52840) readonly TEMPERATURE='23[.]25' SPARE_FLASH=0x5fff0 ;;
-  stm32f429) readonly TEMPERATURE='26[.]9' SPARE_FLASH=0x805fff0 ;;
+  nrf52840) readonly TEMPERATURE='23[.]25' SPARE_FLASH=0x5fff0 FLASH_START=0 ACTIVE=0x8000 ;;
+  stm32f429) readonly TEMPERATURE='26[.]9' SPARE_FLASH=0x805fff0 FLASH_START=0x8000000 ACTIVE=0x8020000 ;;
 esac
 # shellcheck source=node/boards/tests/monitor.sh
 . "$BOARDS/tests/monitor.sh"
