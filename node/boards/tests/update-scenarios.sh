@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # updating.sh sets these.
 # The scenarios of firmware updates. IMAGE and OTHER_IMAGE are two builds with the feature `updates`.
 # Both have the key `spare`, and OTHER_IMAGE has `main`.
 
@@ -27,13 +27,22 @@ reprogram() {
   expect_running
 }
 
-# The board takes IMAGE, and keeps it through a reset.
+# The board takes IMAGE as a patch, and keeps it through a reset.
 update() {
+  local before downloads
+  fyber update add "v$running.package"
+  before=$("$FYBER" status --json) downloads=$(grep -c '^downloading' board.log || true)
   install "$IMAGE" spare
+  [ "$(grep -c '^downloading' board.log)" = $((downloads + 1)) ] || fail "a patch gives the wrong image"
+  await "the gateway to count the trial's Full" has_grown "$before" fulls 0
+  ! has_grown "$before" bytes_out $(($(stat -c %s running.bin) * 3 / 4)) || fail "the board gets no patch"
   send restart
   expect_boot
   expect_running
 }
+
+# has_grown EARLIER_STATUS COUNTER BY
+has_grown() { "$FYBER" status --json | jq -e --argjson was "$1" ".server.$2 - \$was.server.$2 > $3" > /dev/null; }
 
 # After `factory`: firmware without the reserve misses a new gateway key, gets both, and leaves Fyber.
 story() {

@@ -136,8 +136,12 @@ async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) 
             Either4::Fourth(_) => {}
         }
     }
+    let leave = async {
+        link.flush().await;
+        link.idle().await
+    };
     // Whatever is not delivered by then is in flash.
-    let _ = with_timeout(feed_interval, link.flush()).await;
+    let _ = with_timeout(feed_interval, leave).await;
     cortex_m::peripheral::SCB::sys_reset()
 }
 

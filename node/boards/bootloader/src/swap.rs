@@ -1,6 +1,8 @@
 //! Has embassy-boot swap or revert, under the watchdog.
 
-use embassy_boot::{AlignedBuffer, BootError, BootLoader, BootLoaderConfig, State};
+use embassy_boot::{
+    AlignedBuffer, BlockingFirmwareState, BootError, BootLoader, BootLoaderConfig, State,
+};
 use embedded_storage::nor_flash::NorFlash;
 
 use crate::Watchdog;
@@ -13,18 +15,20 @@ use crate::checked::{CHUNK, Checked};
 pub fn prepare<A: NorFlash, D: NorFlash, S: NorFlash>(
     active: A,
     dfu: D,
-    state: S,
+    mut state: S,
     watchdog: &impl Watchdog,
 ) -> Result<(), BootError> {
+    let buffer = &mut AlignedBuffer([0; CHUNK]).0;
+    // Firmware that keeps resetting may need the watchdog to fire, so this does not feed it.
+    let request = BlockingFirmwareState::new(&mut state, &mut buffer[..S::WRITE_SIZE]).get_state();
+    if request.is_ok_and(|request| request != State::Swap) {
+        return Ok(());
+    }
+    watchdog.start();
     let mut loader = BootLoader::new(BootLoaderConfig {
         active: Checked(active, watchdog),
         dfu: Checked(dfu, watchdog),
         state: Checked(state, watchdog),
     });
-    let buffer = &mut AlignedBuffer([0; CHUNK]).0;
-    if loader.read_state(buffer).is_ok_and(|request| request != State::Swap) {
-        return Ok(());
-    }
-    watchdog.start();
     loader.prepare_boot(buffer).map(drop)
 }

@@ -179,3 +179,11 @@ fn a_write_that_fails_in_silence_is_repeated_before_anything_starts() {
         assert_eq!([chip.boot(), chip.boot()], [Some(NEW), Some(OLD)]);
     }
 }
+
+#[test]
+fn a_boot_without_a_swap_lets_the_watchdog_run_out() {
+    let chip = Chip::on_trial();
+    assert_eq!(chip.boot(), Some(OLD));
+    chip.hunger.set(1);
+    assert_eq!((chip.boot(), chip.hunger.get()), (Some(OLD), 1));
+}

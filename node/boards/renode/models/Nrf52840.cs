@@ -116,6 +116,7 @@ namespace Antmicro.Renode.Peripherals.Fyber
                 timer.Value = timer.Limit = this[Period] + 1UL;
                 timer.Enabled = true;
                 this[IsRunning] = 1;
+                IsFed = true;
             }
             else if(!timer.Enabled)
             {
@@ -124,6 +125,9 @@ namespace Antmicro.Renode.Peripherals.Fyber
         }
 
         public override void Reset() { }
+
+        // Set by each reload, and cleared by the flash controller.
+        public bool IsFed { get; set; }
 
         private readonly LimitTimer timer;
 
@@ -189,7 +193,8 @@ namespace Antmicro.Renode.Peripherals.Fyber
 
     public class NrfFlashController : Registers
     {
-        public NrfFlashController(Probe probe, MappedMemory flash) => (this.probe, this.flash) = (probe, flash);
+        public NrfFlashController(Probe probe, MappedMemory flash, NrfWatchdog watchdog) =>
+            (this.probe, this.flash, this.watchdog) = (probe, flash, watchdog);
 
         // How often writing was enabled, which Embassy does once for each call.
         public long Writes { get; private set; }
@@ -203,6 +208,12 @@ namespace Antmicro.Renode.Peripherals.Fyber
             this[offset] = value;
             if(offset == ErasePage && this[Mode] == Erasing)
             {
+                // Erases take no time here. Only the bootloader erases the active slot.
+                if(value is >= 0x8000 and < 0x68000 && !watchdog.IsFed)
+                {
+                    probe.Note("misuse: the bootloader does not feed the watchdog");
+                }
+                watchdog.IsFed = false;
                 flash.Erase(value, 4096);
                 Erases++;
             }
@@ -218,6 +229,8 @@ namespace Antmicro.Renode.Peripherals.Fyber
 
         private readonly Probe probe;
         private readonly MappedMemory flash;
+
+        private readonly NrfWatchdog watchdog;
 
         private const long Ready = 0x400, Mode = 0x504, ErasePage = 0x508, Cache = 0x540;
         private const uint Writing = 1, Erasing = 2;

@@ -64,9 +64,12 @@ namespace Antmicro.Renode.Peripherals.Fyber
             if(offset == Key && (value == Start || (value == Reload && timer.Enabled)))
             {
                 timer.Value = timer.Limit = (this[Period] + 1UL) << 2 + (int)this[Prescaler];
-                timer.Enabled = true;
+                timer.Enabled = IsFed = true;
             }
         }
+
+        // Set by each reload, and cleared by the flash controller.
+        public bool IsFed { get; set; }
 
         public override void Reset()
         {
@@ -83,9 +86,9 @@ namespace Antmicro.Renode.Peripherals.Fyber
     // Renode's own knows only the first bank.
     public class Stm32FlashController : Registers
     {
-        public Stm32FlashController(Probe probe, MappedMemory flash, Stm32Ports ports)
+        public Stm32FlashController(Probe probe, MappedMemory flash, Stm32Ports ports, Stm32Watchdog watchdog)
         {
-            (this.probe, this.flash, this.ports) = (probe, flash, ports);
+            (this.probe, this.flash, this.ports, this.watchdog) = (probe, flash, ports, watchdog);
             Reset();
         }
 
@@ -141,12 +144,19 @@ namespace Antmicro.Renode.Peripherals.Fyber
             {
                 probe.Note("misuse: the second bank is erased while PA12 can corrupt its reads");
             }
+            // Erases take no time here. Only the bootloader erases the active slot.
+            if(bank == 0 && sector is >= 5 and <= 7 && !watchdog.IsFed)
+            {
+                probe.Note("misuse: the bootloader does not feed the watchdog");
+            }
+            watchdog.IsFed = false;
             flash.Erase((1024 * bank + start) * 1024, size * 1024);
         }
 
         private readonly Probe probe;
         private readonly MappedMemory flash;
         private readonly Stm32Ports ports;
+        private readonly Stm32Watchdog watchdog;
 
         private const long Access = 0x00, Key = 0x04, Status = 0x0C, Control = 0x10;
         private const uint Accelerator = 0b111 << 8, DataCache = 1 << 10;
