@@ -112,7 +112,7 @@ fn the_program_gets_a_copy_and_only_its_success_replaces_the_file() {
     deploy(&site, "key", 4, b"new");
     for (script, options, cause) in [
         ("exit 3", "./script", "./script failed (exit status: 3)"),
-        ("exec sleep 1000", "./script --on-update-timeout 0.1", "./script was killed"),
+        ("sleep 1000; true", "./script --on-update-timeout 0.1", "./script was killed"),
         ("", "./missing", "cannot run ./missing"),
     ] {
         program(&site, script);

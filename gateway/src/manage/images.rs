@@ -42,17 +42,19 @@ impl Gateway {
     pub fn remove_image(&mut self, board: &str, sequence: u64) -> Result<ImageInfo> {
         let _turn = self.lock_for_change()?;
         let image = self.store.withdraw_image(board, sequence)?;
+        let version = &image.version;
+        // Another rollout may lack its image only until that is added again, as after a salvage.
+        if self.store.rollouts_without_images()?.contains(version) {
+            self.store.cancel_rollout(version)?;
+            self.sweep(version, Sweep::Clear)?;
+            self.store.delete_rollout(version)?;
+        }
         self.purge_images()?;
         Ok(image)
     }
 
     /// Deletes what is left of removed images, and of any that an interruption left half written.
     fn purge_images(&mut self) -> Result<()> {
-        for version in self.store.rollouts_without_images()? {
-            self.store.cancel_rollout(&version)?;
-            self.sweep(&version, Sweep::Clear)?;
-            self.store.delete_rollout(&version)?;
-        }
         while step(|| self.store.purge_images())? {}
         Ok(())
     }

@@ -34,20 +34,19 @@ impl Store {
         let (id, key) = (ManifestId::of(encoded).0, sequence.to_be_bytes());
         let (content, signature_hash) = (ContentId::of(&hash).0, Package::hash_of(signature));
         self.operate(|db| {
-            let sql = "SELECT manifest, version FROM images WHERE board = ? AND sequence = ?";
-            match db.first(sql, (board, key), |row| row.unpack::<(Vec<u8>, String)>())? {
-                Some((known, _)) if known == encoded => {
-                    let sql = "UPDATE images SET signature = ?, signature_hash = ? WHERE id = ?";
-                    db.run(sql, (signature, signature_hash, id))?;
-                    return Ok(());
-                }
-                Some((_, other)) => {
-                    return Err(Error::refused(format!(
-                        "another image for {board:?}, of version {other:?}, has the sequence \
-                         {sequence}; sign this one with a higher sequence, or remove that one"
-                    )));
-                }
-                None => (),
+            let row = (id, board, version, key, size, content, encoded, signature, signature_hash);
+            let mend = "UPDATE images SET board = ?2, version = ?3, sequence = ?4, size = ?5,
+                            content_id = ?6, manifest = ?7, signature = ?8, signature_hash = ?9
+                        WHERE id = ?1";
+            if db.change(mend, row)? > 0 {
+                return Ok(());
+            }
+            let sql = "SELECT version FROM images WHERE board = ? AND sequence = ?";
+            if let Some(other) = db.first(sql, (board, key), |row| row.get::<String>(0))? {
+                return Err(Error::refused(format!(
+                    "another image for {board:?}, of version {other:?}, has the sequence \
+                     {sequence}; sign this one with a higher sequence"
+                )));
             }
             let (count, used) = totals(db)?;
             if count >= MAX_IMAGES {
@@ -66,7 +65,7 @@ impl Store {
                 "INSERT INTO images (id, board, version, sequence, size, content_id, manifest,
                      signature, signature_hash)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (id, board, version, key, size, content, encoded, signature, signature_hash),
+                row,
             )?;
             Ok(())
         })
@@ -183,9 +182,16 @@ pub(super) fn target(db: &Db, version: &str, board: &str) -> SqlResult<Option<Ta
     })
 }
 
-/// An image's manifest and signature.
+/// An image's manifest and signature, unless either is damaged.
 pub(super) fn signed(db: &Db, id: ManifestId) -> SqlResult<Option<(Vec<u8>, Vec<u8>)>> {
-    db.first("SELECT manifest, signature FROM images WHERE id = ?", [id.0], |row| row.unpack())
+    let sql = "SELECT manifest, signature, signature_hash FROM images WHERE id = ?";
+    let read = |row: &dyn Row| {
+        let (manifest, signature, hash): (Vec<u8>, Vec<u8>, [u8; 32]) = row.unpack()?;
+        let is_sound = ManifestId::of(&manifest) == id && Package::hash_of(&signature) == hash;
+        let damage = || Fault::Row.because("its manifest or its signature is damaged");
+        is_sound.then_some((manifest, signature)).ok_or_else(damage)
+    };
+    Ok(db.first(sql, [id.0], |row| Ok(damaged::skip(read(row), || "an image".into())))?.flatten())
 }
 
 /// Some image with this content.

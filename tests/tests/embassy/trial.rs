@@ -38,7 +38,7 @@ fn on_trial(has_runner: bool, application: impl AsyncFnOnce(Link<'_>, &Site)) ->
         embassy::run(state.link(), &mut &modem, Timeouts::default()).await
     };
     site.execute(application(state.link(), &site), [pin!(runner)]);
-    slots().is_on_trial()
+    slots().is_on_trial().unwrap()
 }
 
 #[test]

@@ -45,7 +45,15 @@ impl FileSlots {
         let (path, mut options) = (self.slot_path(), OpenOptions::new());
         options.read(true).write(true).create(true).mode(PRIVATE);
         // A link here would have some other file overwritten.
-        let file = options.custom_flags(OFlags::NOFOLLOW.bits() as i32).open(&path)?;
+        options.custom_flags(OFlags::NOFOLLOW.bits() as i32);
+        let file = match options.open(&path) {
+            // An installation that was cut short has given it the image's mode.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && path.exists() => {
+                fs::set_permissions(&path, Permissions::from_mode(PRIVATE))?;
+                options.open(&path)?
+            }
+            file => file?,
+        };
         sync_folder_of(&path).map(|()| file)
     }
 

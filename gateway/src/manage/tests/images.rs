@@ -116,6 +116,7 @@ fn a_check_finds_a_damaged_image_a_salvage_leaves_it_out_and_adding_it_again_men
         "DELETE FROM image_chunks WHERE number = 3",
         "UPDATE image_chunks SET bytes = (SELECT bytes FROM image_chunks WHERE number = 0)",
         "UPDATE images SET signature_hash = substr(signature, 1, 32)",
+        "UPDATE images SET manifest = substr(manifest, 2), content_id = id",
     ];
     for (number, sql) in damage.into_iter().enumerate() {
         spoil(&gateway.store, sql);
@@ -123,9 +124,15 @@ fn a_check_finds_a_damaged_image_a_salvage_leaves_it_out_and_adding_it_again_men
         assert_eq!(problems, [r#"the image of "2" for "nrf52840" is damaged; add it again"#]);
         let saved = scratch.path().join(number.to_string());
         let missing = Gateway::salvage(&dir, None, &saved).unwrap().missing;
-        assert_eq!(missing, [r#"the image of "2" for "nrf52840"; add its package again"#]);
+        assert_eq!(
+            missing,
+            [r#"the image of "2" for "nrf52840"; add and deploy its package again"#]
+        );
         assert_eq!(Gateway::check(&saved, None).unwrap().problems, [""; 0]);
-        assert_eq!(Gateway::open(&saved).unwrap().images().unwrap(), []);
+        let mut saved = Gateway::open(&saved).unwrap();
+        assert_eq!(saved.images().unwrap(), []);
+        add(&mut saved, &package("2", BOARD, u64::MAX, &long_image())).unwrap();
+        assert_eq!(saved.rollouts().unwrap(), gateway.rollouts().unwrap());
 
         add(&mut gateway, &package("2", BOARD, u64::MAX, &long_image())).unwrap();
         assert_eq!(Gateway::check(&dir, None).unwrap().problems, [""; 0]);

@@ -79,3 +79,14 @@ fn an_outage_of_the_store_is_not_the_devices_silence() {
     fleet.wait(2 * MINUTE);
     assert!(fleet.is_paused());
 }
+
+#[test]
+fn an_image_that_never_comes_back_takes_no_more_devices_than_the_cap() {
+    let mut fleet = Fleet::deployed(4, options(|it| it.max_downloads = Some(3)));
+    (0..3).for_each(|device| fleet.bring(device, Installing));
+    for _ in 0..40 {
+        fleet.wait(MINUTE / 2);
+        assert_eq!(fleet.offer(3), None);
+    }
+    assert!(fleet.is_paused());
+}

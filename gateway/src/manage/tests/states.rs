@@ -206,3 +206,26 @@ fn a_refusal_names_its_cause_and_changes_nothing() {
     assert_refused(fleet.gateway.cancel_rollout("2"), "has no rollout");
     assert_eq!(fleet.gateway.rollouts().unwrap(), []);
 }
+
+#[test]
+fn a_trial_that_ends_just_as_a_newer_image_is_deployed_is_no_revert() {
+    let mut fleet = Fleet::deployed(1, Default::default());
+    fleet.bring(0, Installing);
+    let (newer, now) = (fleet.add("2", BOARD, 5), fleet.gateway.now());
+    fleet.gateway.store.open_rollout("2", &Default::default(), now).unwrap();
+    assert_eq!(offered(fleet.report(0, 2, Progress::Idle)), Some((newer, 0)));
+}
+
+#[test]
+fn a_sequence_that_a_device_ran_before_is_shown_as_such() {
+    let mut fleet = Fleet::deployed(1, Default::default());
+    fleet.report(0, 2, Progress::Idle);
+    fleet.assert_shows(0, Installed, "already");
+}
+
+#[test]
+fn a_damaged_signature_is_not_offered() {
+    let mut fleet = Fleet::deployed(1, Default::default());
+    crate::store::tests::spoil(&fleet.gateway.store, "UPDATE images SET signature = manifest");
+    assert!(matches!(fleet.report(0, 1, Progress::Idle), Instruction::Later { .. }));
+}

@@ -26,7 +26,9 @@ pub(super) fn judge(member: &Member, target: Option<Target>, report: &ReportFirm
     let is_on_trial = progress == Progress::Trial;
     let wanted = if member.has_outcome() { member.sequence } else { target.map(|it| it.sequence) };
     if wanted == Some(sequence) && !is_on_trial {
-        return Verdict::Rests(Installed, None);
+        // A sequence that was used twice by mistake would otherwise pass for a success.
+        let reason = member.epoch.is_none().then(|| "it ran this sequence already".to_owned());
+        return Verdict::Rests(Installed, reason);
     }
     if let Progress::GaveUp { manifest, round, reason } = progress
         && target.is_some_and(|target| target.id == manifest)
@@ -45,7 +47,8 @@ pub(super) fn judge(member: &Member, target: Option<Target>, report: &ReportFirm
         return rests(Unsupported, &format!("the version has no image for the board {board:?}"));
     };
     // Such firmware would be installed for ever, since the node has lost its count of attempts too.
-    if member.state == Installing && progress == Progress::Idle && sequence < target.sequence {
+    if member.state == Installing && progress == Progress::Idle && Some(sequence) < member.sequence
+    {
         return rests(Reverted, "it has gone back, and has lost its record of the update");
     }
     let is_downloaded = progress == Progress::Downloaded(target.id);

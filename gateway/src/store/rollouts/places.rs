@@ -7,7 +7,9 @@ use foldhash::quality::FixedState;
 
 use super::Rollout;
 use super::member::Member;
+use super::review::REVIEW_MILLIS;
 use crate::store::sql::{Db, SqlResult};
+use crate::time::millis;
 
 /// The reason of a member that has asked for a place in vain.
 pub(super) const QUEUED: &str = "it waits for a place under the cap";
@@ -33,10 +35,13 @@ pub(super) fn is_held(place_until: Option<i64>, now: i64) -> bool {
 /// Gives `member` a place or renews its own, and says whether that was possible.
 pub(super) fn take(db: &Db, rollout: &Rollout, member: &mut Member, now: i64) -> SqlResult<bool> {
     let (earliest, latest) = held_range(now);
+    // A device that does not come back from its restart keeps its place until it counts as silent.
+    let lingers = (millis(rollout.silence) + 2 * REVIEW_MILLIS - PLACE_MILLIS).max(0);
     let taken: u32 = db.value(
         "SELECT count(*) FROM updates
-         WHERE version = ? AND place_until BETWEEN ? AND ? AND device != ?",
-        (&rollout.version, earliest, latest, member.device),
+         WHERE version = ? AND place_until BETWEEN ? AND ? AND device != ?
+             AND (state = 'installing' OR place_until >= ?)",
+        (&rollout.version, earliest.saturating_sub(lingers), latest, member.device, earliest),
     )?;
     let free = rollout.max_downloads.saturating_sub(taken);
     if free == 0 {

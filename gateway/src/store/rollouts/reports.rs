@@ -14,6 +14,8 @@ use crate::store::images::{self, Target};
 use crate::store::sql::{Db, SqlResult};
 
 const NOTHING: Advice = Advice { instruction: Instruction::Nothing, update_waiting: false };
+/// When a node asks again for an image whose row is damaged.
+const DAMAGED_SECONDS: u32 = 300;
 
 /// One job's work on one member.
 struct Visit<'a> {
@@ -101,7 +103,7 @@ impl Visit<'_> {
             return Ok(instead);
         }
         let Some((manifest, signature)) = images::signed(self.db, target.id)? else {
-            return Ok(Instruction::Nothing);
+            return Ok(Instruction::Later { seconds: DAMAGED_SECONDS });
         };
         let member = &mut self.member;
         // SECURITY: A device has patches made from one image only, whatever it claims to run.

@@ -9,7 +9,7 @@ use crate::time::millis;
 use crate::{Result, RolloutState, Timestamp};
 
 /// How often silence is looked for. A failure is looked at straight away.
-const REVIEW_MILLIS: u64 = 30_000;
+pub(super) const REVIEW_MILLIS: i64 = 30_000;
 /// How long a count of waiting devices is relied on.
 const COUNT_MILLIS: u64 = 5000;
 const DAY_MILLIS: i64 = 86_400_000;
@@ -67,7 +67,7 @@ impl Store {
     /// Pauses the rollouts that are in trouble, unless they have just been looked at.
     pub(in crate::store) fn review_rollouts(&mut self) -> Result<()> {
         let now = self.watch.now;
-        let is_due = self.watch.reviewed.is_none_or(|last| last.abs_diff(now) >= REVIEW_MILLIS);
+        let is_due = self.watch.reviewed.is_none_or(|last| (now - last).abs() >= REVIEW_MILLIS);
         if !(is_due || self.watch.has_new_failure) {
             return Ok(());
         }
@@ -87,6 +87,8 @@ impl Store {
             })?;
             if has_paused {
                 tracing::warn!(version, "a rollout has paused itself: {reason}");
+                // Another gateway may have given out a place while the pause waited for its lock.
+                self.operate(|db| Ok(steer::announce_downloads(db, version)?))?;
             }
         }
         Ok(())

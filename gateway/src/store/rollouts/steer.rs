@@ -232,12 +232,16 @@ pub(super) fn halt(
     state: RolloutState,
     reason: Option<&str>,
 ) -> SqlResult<()> {
+    announce_downloads(db, version)?;
+    db.lock(Lock::Rollouts)?;
+    let sql = "UPDATE rollouts SET state = ?, reason = ? WHERE version = ?";
+    db.run(sql, (state.name(), reason, version))
+}
+
+pub(super) fn announce_downloads(db: &Db, version: &str) -> SqlResult<()> {
     let sql = "SELECT device FROM updates WHERE version = ? AND state = 'downloading'";
     let downloading: Vec<DeviceRow> = db.all(sql, [version], |row| row.get(0))?;
     activity::lock(db, downloading.iter().copied())?;
-    db.lock(Lock::Rollouts)?;
-    let sql = "UPDATE rollouts SET state = ?, reason = ? WHERE version = ?";
-    db.run(sql, (state.name(), reason, version))?;
     downloading.into_iter().try_for_each(|row| registry::announce(db, row))
 }
 

@@ -8,7 +8,7 @@ pub(super) fn drop_damaged(copy: &Db, report: &mut Salvage) -> SqlResult<()> {
     for id in images::whole(copy)? {
         if let Some(name) = images::damage(copy, &id)? {
             copy.run("DELETE FROM images WHERE id = ?", [&id])?;
-            report.missing.push(format!("{name}; add its package again"));
+            report.missing.push(format!("{name}; add and deploy its package again"));
         }
     }
     copy.script(
