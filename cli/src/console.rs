@@ -65,11 +65,20 @@ impl Console {
         headings: [&str; N],
         cells: impl Fn(&T) -> [String; N],
     ) -> Result<()> {
+        self.page(&mut Columns::with_headings(headings), items, cells)
+    }
+
+    /// Part of a [`list`](Self::list) that comes in several.
+    pub(crate) fn page<T: Serialize, const N: usize>(
+        &mut self,
+        columns: &mut Columns,
+        items: &[T],
+        cells: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
         if self.json {
             return items.iter().try_for_each(|item| self.object(item));
         }
-        let rows = [headings.map(str::to_owned)].into_iter().chain(items.iter().map(cells));
-        self.bytes(Columns::default().align(rows))
+        self.bytes(columns.align(items.iter().map(cells)))
     }
 
     /// A line for each of these devices: its name, or an object with that.

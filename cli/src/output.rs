@@ -66,15 +66,24 @@ pub fn span(seconds: u64) -> String {
 #[derive(Debug, Default)]
 pub struct Columns {
     widths: Vec<usize>,
+    /// Until they have been printed.
+    headings: Vec<String>,
 }
 
 impl Columns {
     /// One long cell pushes its own row aside, not every row.
     const MAX_WIDTH: usize = 40;
 
+    /// Columns whose first batch begins with `headings`.
+    pub fn with_headings<const N: usize>(headings: [&str; N]) -> Self {
+        Self { widths: Vec::new(), headings: headings.map(str::to_owned).into() }
+    }
+
     /// A line for each row, its cells made [`printable`].
     pub fn align<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) -> String {
-        let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
+        let headings = std::mem::take(&mut self.headings).try_into().ok();
+        let rows: Vec<_> =
+            headings.into_iter().chain(rows).map(|row| row.map(|cell| printable(&cell))).collect();
         self.widths.resize(N, 0);
         for row in &rows {
             for (width, cell) in self.widths.iter_mut().zip(row) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use fyber_proto::KeyId;
 
-use crate::CommandState;
+use crate::{BadTag, CommandState};
 
 /// The result of a gateway operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -92,6 +92,9 @@ pub enum Error {
     #[error("no device is named {name:?}; `fyber device list` shows those that are")]
     #[non_exhaustive]
     UnknownDevice { name: String },
+    #[error("no device matches; see `fyber device list`")]
+    #[non_exhaustive]
+    NoMatch {},
     #[error("a device named {name:?} is already enrolled; choose another name, or replace it")]
     #[non_exhaustive]
     DeviceExists { name: String },
@@ -132,9 +135,24 @@ pub enum Error {
     #[non_exhaustive]
     NotWaiting { id: u64, state: CommandState },
 
+    #[error("there is no batch {id}")]
+    #[non_exhaustive]
+    UnknownBatch { id: u64 },
+
+    #[error("no token is named {name:?}; `fyber token list` shows those that are")]
+    #[non_exhaustive]
+    UnknownToken { name: String },
+    /// A request that is beyond the rights of its token.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Forbidden { cause: String },
+
     #[error("no image has the version {version:?}; `fyber update list` shows those that there are")]
     #[non_exhaustive]
     UnknownVersion { version: String },
+    #[error("there is no image for {board:?} with the sequence {sequence}")]
+    #[non_exhaustive]
+    UnknownImage { board: String, sequence: u64 },
     #[error("{version:?} has no rollout; `fyber update rollouts` shows those that there are")]
     #[non_exhaustive]
     UnknownRollout { version: String },
@@ -148,6 +166,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn refused(cause: impl Into<String>) -> Self {
         Self::Refused { cause: cause.into() }
+    }
+
+    pub(crate) fn forbidden(cause: impl Into<String>) -> Self {
+        Self::Forbidden { cause: cause.into() }
     }
 
     pub(crate) fn bad_file(path: &Path, line: Option<usize>, cause: impl ToString) -> Self {
@@ -167,6 +189,12 @@ impl Error {
     /// For `map_err`: blames one entry of a batch.
     pub(crate) fn at(index: usize) -> impl FnOnce(Self) -> Self {
         move |cause| Self::Entry { index, cause: Box::new(cause) }
+    }
+}
+
+impl From<BadTag> for Error {
+    fn from(cause: BadTag) -> Self {
+        Self::refused(cause.to_string())
     }
 }
 

@@ -36,18 +36,22 @@ pub mod patch;
 mod server;
 mod store;
 mod sys;
+mod tag;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod time;
 mod value;
 
-pub use config::{Config, DEFAULT_PORT, Database, Retention, UpdateConfig};
+pub use config::{Config, DEFAULT_PORT, Database, EventRetention, Retention, UpdateConfig};
 pub use error::{Error, Result};
 pub use fyber_proto::{KeyId, Suite};
 pub use info::{
-    Check, CommandInfo, CommandState, DeviceDetails, DeviceInfo, DeviceKey, Failure, ImageInfo,
-    KeyInfo, LinkEvent, Page, ReadingQuery, Reset, RolloutInfo, RolloutOptions, RolloutState,
-    Salvage, ServerStatus, Status, StoredReading, UpdateInfo, UpdateState,
+    BatchInfo, Check, CommandInfo, CommandQuery, CommandState, DeviceDetails, DeviceInfo,
+    DeviceKey, Erased, Event, EventKind, EventPage, EventQuery, Failure, ImageInfo, KeyInfo,
+    LinkEvent, Page, ReadingQuery, Reset, Rights, RolloutInfo, RolloutOptions, RolloutState,
+    Salvage, Scope, Selector, SentBatch, ServerStatus, SettingInfo, SettingPage, SettingQuery,
+    SettingRule, SettingState, Status, StoredReading, TagInfo, Target, TokenInfo, UpdateInfo,
+    UpdateState,
 };
 pub use manage::{
     Credential, DEFAULT_COMMAND_EXPIRY, Enrolled, Gateway, MAX_BATCH, NewDevice, PublicKeys,
@@ -56,5 +60,6 @@ pub use name::{MAX_DEVICE_NAME, check_device_name};
 pub use package::{BadPackage, Package};
 pub use server::{Handle, Running, Server};
 pub use store::Store;
+pub use tag::{BadTag, MAX_TAGS, Tag};
 pub use time::Timestamp;
 pub use value::Value;

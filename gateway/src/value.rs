@@ -1,6 +1,6 @@
-//! A reading's value as the gateway keeps it.
+//! The value of a reading or a setting, as the gateway keeps it.
 
-/// What was measured.
+/// What was measured, or set.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
@@ -27,5 +27,26 @@ impl Value {
             Wire::Text(text) => Self::Text(text.to_owned()),
             _ => return None,
         })
+    }
+
+    pub(crate) fn as_wire(&self) -> fyber_proto::Value<'_> {
+        match self {
+            Self::Integer(number) => (*number).into(),
+            Self::Float(number) => (*number).into(),
+            Self::Boolean(truth) => (*truth).into(),
+            Self::Text(text) => text.as_str().into(),
+        }
+    }
+
+    /// `None` for what is no single value, and for a whole number that would be rounded.
+    pub(crate) fn from_json(value: serde_json::Value) -> Option<Self> {
+        use serde_json::Value as Json;
+        match value {
+            Json::Number(number) if number.is_f64() => number.as_f64().map(Self::Float),
+            Json::Number(number) => number.as_i64().map(Self::Integer),
+            Json::Bool(truth) => Some(Self::Boolean(truth)),
+            Json::String(text) => Some(Self::Text(text)),
+            Json::Null | Json::Array(_) | Json::Object(_) => None,
+        }
     }
 }

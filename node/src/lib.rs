@@ -28,6 +28,8 @@ mod queue;
 mod report;
 mod saved;
 mod services;
+#[cfg(feature = "settings")]
+mod setting;
 mod settings;
 mod sleep;
 mod storage;
@@ -40,9 +42,13 @@ pub use fyber_proto::{
     Credential, CredentialError, Instant, MAX_COMMAND, MAX_DATAGRAM, MAX_RESULT, MIN_DATAGRAM,
     Reading, ReadingError, ResetCause, Suite, SuiteSet, Time, Value,
 };
+#[cfg(feature = "settings")]
+pub use fyber_proto::{MAX_REJECTION, MAX_SETTING_KEY, MAX_SETTING_TEXT, MAX_SETTINGS};
 pub use node::{Node, Transmit};
 pub use queue::{MAX_ENTRY, Queue, RamQueue};
 pub use report::{Dropped, Event, Exchange, Failure, StartError, Stats, SubmitError};
+#[cfg(feature = "settings")]
+pub use setting::Setting;
 pub use settings::{Pacing, Settings};
 pub use sleep::{RETAINED_SIZE, Wake};
 pub use storage::{ItemKey, Storage, StorageError};

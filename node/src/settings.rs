@@ -34,6 +34,10 @@ pub struct Settings {
     /// Why the device has started, for the gateway to show. It costs each boot a round trip and two
     /// small writes, so leave it out where every wake-up is a boot.
     pub reset_cause: Option<ResetCause>,
+    /// Whether the application [takes](crate::Node::take_setting) the operator's settings. If so,
+    /// the node is not settled while one waits for it.
+    #[cfg(feature = "settings")]
+    pub takes_settings: bool,
 }
 
 /// At most `burst` datagrams every `interval`.
@@ -59,6 +63,8 @@ impl Default for Settings {
             poll_interval: None,
             hold: Duration::ZERO,
             reset_cause: None,
+            #[cfg(feature = "settings")]
+            takes_settings: false,
         }
     }
 }

@@ -24,7 +24,7 @@ use crate::{Queue, Settings};
 pub const RETAINED_SIZE: usize = 512;
 
 /// Changes with the layout, for firmware that is rebuilt under the same version.
-const LAYOUT: u8 = 2;
+const LAYOUT: u8 = 2 | (cfg!(feature = "settings") as u8) << 7;
 const MAC_SIZE: usize = 16;
 
 /// The end of a deep sleep, for [`Node::wake`](crate::Node::wake).

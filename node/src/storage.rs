@@ -22,6 +22,13 @@ impl ItemKey {
     #[cfg(feature = "updates")]
     pub(crate) const UPDATE: Self = Self(4);
 
+    /// One of the operator's settings: under 256 bytes, written when it changes or is rejected.
+    #[cfg(feature = "settings")]
+    pub(crate) fn setting(slot: u8) -> Self {
+        const { assert!(0x08 + fyber_proto::MAX_SETTINGS <= 0x20) };
+        Self(0x08 + slot)
+    }
+
     /// Which keys a suite uses: under 128 bytes, written only when keys change.
     pub(crate) fn suite_keys(suite: Suite) -> Self {
         Self(0x20 + suite.id())

@@ -20,6 +20,7 @@ pub(crate) enum Label {
     Mac = 0x08,
     Draw = 0x09,
     SleepKey = 0x0a,
+    Setting = 0x0b,
     // Steps of a transcript.
     Full = 0x10,
     Resume = 0x11,

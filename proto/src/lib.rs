@@ -39,6 +39,8 @@ pub mod kem;
 #[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
+pub mod setting;
+#[doc(hidden)]
 pub mod transfer;
 #[doc(hidden)]
 pub mod update;
@@ -55,6 +57,7 @@ pub use reading::{
 };
 pub use reset::ResetCause;
 pub use secret::Secret;
+pub use setting::{MAX_REJECTION, MAX_SETTING_KEY, MAX_SETTING_TEXT, MAX_SETTINGS};
 pub use suite::{Suite, SuiteSet, UnknownSuite};
 pub use time::Instant;
 

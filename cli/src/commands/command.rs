@@ -2,51 +2,106 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fyber::input::time::parse_duration;
-use fyber_gateway::{CommandInfo, CommandState, DEFAULT_COMMAND_EXPIRY, Gateway, Timestamp};
+use fyber::output::count;
+use fyber_gateway::{
+    BatchInfo, CommandInfo, CommandQuery, CommandState, DEFAULT_COMMAND_EXPIRY, Gateway, Timestamp,
+};
+use serde::Serialize;
 
-use super::device::device_name;
+use super::selection::{self, CRITERIA, Criteria, Tagged, device_name};
 use crate::console::{Console, ago, or_dash, warning, when};
 
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true, group = selection::group())]
+#[command(
+    override_usage = "fyber send [OPTIONS] <NAME|--file <FILE>|--from-class <CLASS>|--tag <KEY=VALUE>|--all> <TEXT>"
+)]
 pub(super) struct Send {
     /// The device's name
-    #[arg(value_parser = device_name)]
-    name: String,
+    #[arg(value_parser = device_name, group = "devices", conflicts_with_all = CRITERIA)]
+    name: Option<String>,
     /// The command, of at most 512 bytes
     #[arg(allow_negative_numbers = true)]
     text: String,
+    #[command(flatten)]
+    criteria: Criteria,
     /// Drop it if it has not run by then [default: 7d]
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     expires: Option<Duration>,
-    /// Wait this long for its result, and fail unless it is done
+    /// Wait this long for its result, and fail unless it is done on every device
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     wait: Option<Duration>,
+    /// Do not queue it for a device that has had a command with this key
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
 }
 
 impl Send {
     pub(super) fn run(self, gateway: &mut Gateway, console: &mut Console) -> Result<()> {
+        let (text, key) = (self.text.as_bytes(), self.idempotency_key.as_deref());
         let expires = self.expires.unwrap_or(DEFAULT_COMMAND_EXPIRY);
-        let mut command = gateway.send_command(&self.name, self.text.as_bytes(), expires)?;
+        let Some(name) = self.name else {
+            let names = self.criteria.resolve()?.names(gateway)?;
+            let mut sent = gateway.send_batch(&names, text, expires, key)?;
+            let id = sent.info.batch;
+            if let Some(wait) = self.wait {
+                sent.info = poll(wait, || gateway.batch(id), |batch| batch.pending() == 0)?;
+            }
+            report(&sent, &sent.info, console)?;
+            if let [first, ..] = &sent.skipped[..] {
+                let devices = count(sent.skipped.len(), "device");
+                anyhow::bail!(
+                    "it was not queued for {devices}, such as {first:?}, with too many commands pending"
+                );
+            }
+            let undone = sent.info.devices - sent.info.states[&CommandState::Done];
+            ensure!(
+                self.wait.is_none() || undone == 0,
+                "it is not done on {}; see `fyber command list --batch {id}`",
+                count(undone, "device")
+            );
+            return Ok(());
+        };
+        let command = gateway.send_command_once(&name, text, expires, key)?;
         let id = command.id;
         let Some(wait) = self.wait else {
             let (device, expires) = (&command.device, when(command.expires));
             let sentence = format!("Queued command {id} for {device}. It expires {expires}.");
             return console.result(&command, sentence);
         };
-        let start = Instant::now();
-        while command.state.is_pending() && start.elapsed() < wait {
-            std::thread::sleep(Duration::from_millis(100));
-            let mut commands = gateway.commands(Some(&self.name))?.into_iter();
-            command = commands.rfind(|command| command.id == id).context("the command is gone")?;
-        }
+        let command = poll(wait, || gateway.command(id), |command| !command.state.is_pending())?;
         list(std::slice::from_ref(&command), console)?;
         let state = &command.state;
         ensure!(!state.is_pending(), "command {id} has no result yet; see `fyber command list`");
         ensure!(matches!(state, CommandState::Done), "command {id} ended as {state}");
         Ok(())
     }
+}
+
+/// Looks until it has ended, or `wait` has passed.
+fn poll<T>(
+    wait: Duration,
+    look: impl Fn() -> fyber_gateway::Result<T>,
+    has_ended: fn(&T) -> bool,
+) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        let (began, found) = (Instant::now(), look()?);
+        if has_ended(&found) || start.elapsed() >= wait {
+            return Ok(found);
+        }
+        // A large batch takes a while to count.
+        std::thread::sleep(Duration::from_millis(100).max(4 * began.elapsed()));
+    }
+}
+
+fn report(object: &impl Serialize, batch: &BatchInfo, console: &mut Console) -> Result<()> {
+    let states = batch.states.iter().filter(|(_, commands)| **commands > 0);
+    let states = Vec::from_iter(states.map(|(state, commands)| format!("{commands} {state}")));
+    let (id, devices) = (batch.batch, count(batch.devices, "device"));
+    console.result(object, format_args!("Batch {id}, for {devices}: {}.", states.join(", ")))
 }
 
 #[derive(clap::Subcommand)]
@@ -56,6 +111,11 @@ pub(super) enum Action {
         /// Only this device's
         #[arg(long, value_name = "NAME", value_parser = device_name)]
         device: Option<String>,
+        #[command(flatten)]
+        tagged: Tagged,
+        /// Only those of this batch
+        #[arg(long, value_name = "ID")]
+        batch: Option<u64>,
         /// Only those that are waiting, or sent but unanswered
         #[arg(long)]
         pending: bool,
@@ -65,13 +125,23 @@ pub(super) enum Action {
         /// The command's id
         id: u64,
     },
+    /// Show how a command for many devices has gone
+    Batch {
+        /// The batch's id
+        id: u64,
+        /// First cancel those of its commands that have not been sent
+        #[arg(long)]
+        cancel: bool,
+    },
 }
 
 impl Action {
     pub(super) fn run(self, gateway: &mut Gateway, console: &mut Console) -> Result<()> {
         match self {
-            Self::List { device, pending } => {
-                let mut commands = gateway.commands(device.as_deref())?;
+            Self::List { device, tagged, batch, pending } => {
+                let mut query = CommandQuery::default();
+                (query.device, query.tags, query.batch) = (device, tagged.tags, batch);
+                let mut commands = gateway.find_commands(&query)?;
                 commands.retain(|command| !pending || command.state.is_pending());
                 list(&commands, console)
             }
@@ -81,6 +151,10 @@ impl Action {
                     &command,
                     format_args!("Cancelled command {id} for {}.", command.device),
                 )
+            }
+            Self::Batch { id, cancel } => {
+                let batch = if cancel { gateway.cancel_batch(id)? } else { gateway.batch(id)? };
+                report(&batch, &batch, console)
             }
         }
     }

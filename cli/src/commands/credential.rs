@@ -28,6 +28,9 @@ pub(super) enum Action {
         /// The class for rows that name none
         #[arg(long)]
         class: Option<String>,
+        /// Make this column's cells tags, which the manifest carries; may be repeated
+        #[arg(long, value_name = "NAME")]
+        tag_column: Vec<String>,
         /// The folder that gets NAME.cred for each device
         #[arg(long, value_name = "FOLDER")]
         out: PathBuf,
@@ -67,8 +70,8 @@ fn parse_address(text: &str) -> Result<u32> {
 impl Action {
     pub(super) fn run(self, console: &mut Console) -> Result<()> {
         match self {
-            Self::Make { file, keys, class, out, manifest } => {
-                let roster = Roster::read(&file, class.as_deref())?;
+            Self::Make { file, keys, class, tag_column, out, manifest } => {
+                let roster = Roster::read_tagged(&file, class.as_deref(), &tag_column)?;
                 let progress = console::progress("making");
                 let made = PublicKeys::read(&keys)?.manufacture(
                     &roster.devices,

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fyber::input::roster::Roster;
-use fyber::input::text::tidy;
 use fyber::output::count;
-use fyber_gateway::{Enrolled, Gateway, NewDevice};
+use fyber_gateway::{Enrolled, Gateway, NewDevice, Tag};
 use serde_json::json;
 
-use super::{inspect, warn_of_research};
+use super::selection::{Selection, device_name};
+use super::{inspect, life, tags, warn_of_research};
 use crate::console::{self, Console};
 
 #[derive(clap::Subcommand)]
@@ -23,6 +23,9 @@ pub(super) enum Action {
         /// standard (the default), high or nist
         #[arg(long)]
         class: Option<String>,
+        /// A tag to give it; may be repeated
+        #[arg(long = "tag", value_name = "KEY=VALUE")]
+        tags: Vec<Tag>,
         /// A new file for the credential, which is the device's secret
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
@@ -34,6 +37,9 @@ pub(super) enum Action {
         /// The class for rows that name none
         #[arg(long)]
         class: Option<String>,
+        /// Make this column's cells tags, also of devices from an earlier run; may be repeated
+        #[arg(long, value_name = "NAME")]
+        tag_column: Vec<String>,
         /// The folder that gets NAME.cred for each device
         #[arg(long, value_name = "FOLDER")]
         out: PathBuf,
@@ -54,7 +60,11 @@ pub(super) enum Action {
         #[arg(value_parser = device_name)]
         name: String,
     },
-    /// Lock a device out; its readings stay
+    #[command(flatten)]
+    Tags(tags::Action),
+    #[command(flatten)]
+    Life(life::Action),
+    /// Lock a device's credential out for good; its readings stay
     Revoke {
         /// The device's name
         #[arg(value_parser = device_name)]
@@ -84,66 +94,18 @@ pub(super) enum Action {
     RotateKey(Selection),
 }
 
-/// A name as a table's would be read, so that both find the same device.
-pub(super) fn device_name(text: &str) -> Result<String> {
-    Ok(tidy(text))
-}
-
-#[derive(clap::Args)]
-#[group(required = true, multiple = false)]
-pub(super) struct Selection {
-    /// The devices' names
-    #[arg(value_name = "NAME", value_parser = device_name)]
-    names: Vec<String>,
-    /// The devices in the `name` column of this table
-    #[arg(long)]
-    file: Option<PathBuf>,
-    /// Every unrevoked device of this class
-    #[arg(long, value_name = "CLASS")]
-    from_class: Option<String>,
-    /// Every unrevoked device
-    #[arg(long)]
-    all: bool,
-}
-
-impl Selection {
-    /// Calls `change` with the names.
-    pub(super) fn apply<T>(
-        self,
-        gateway: &mut Gateway,
-        change: impl FnOnce(&mut Gateway, &[String]) -> fyber_gateway::Result<T>,
-    ) -> Result<T> {
-        let roster = self.file.map(|file| Roster::read_selection(&file)).transpose()?;
-        let mut names = self.names;
-        if let Some(roster) = &roster {
-            names.extend(roster.devices.iter().map(|device| device.name.clone()));
-        } else if names.is_empty() {
-            let mut devices = inspect::members(gateway, self.from_class.as_deref())?;
-            devices.retain(|device| !device.revoked);
-            names.extend(devices.into_iter().map(|device| device.name));
-        }
-        ensure!(!names.is_empty(), "no device matches; see `fyber device list`");
-        change(gateway, &names).map_err(|error| match &roster {
-            Some(roster) if matches!(error, fyber_gateway::Error::Entry { .. }) => {
-                roster.locate(error)
-            }
-            _ => error.into(),
-        })
-    }
-}
-
 impl Action {
     pub(super) fn run(self, gateway: &mut Gateway, console: &mut Console) -> Result<()> {
         match self {
-            Self::Add { name, class, out } => {
+            Self::Add { name, class, tags, out } => {
                 let mut device = NewDevice::new(&name);
-                device.class = class;
+                (device.class, device.tags) = (class, tags);
                 gateway.add_device(&device, &out)?;
                 warn_of_research(gateway, [device.class.as_deref()].into_iter());
                 issued(gateway, &name, &out, console)
             }
-            Self::Import { file, class, out } => {
-                let roster = Roster::read(&file, class.as_deref())?;
+            Self::Import { file, class, tag_column, out } => {
+                let roster = Roster::read_tagged(&file, class.as_deref(), &tag_column)?;
                 let progress = console::progress("enrolling");
                 let enrolled = gateway.import_devices(&roster.devices, &out, progress);
                 let enrolled = enrolled.map_err(|error| roster.locate(error))?;
@@ -158,6 +120,8 @@ impl Action {
             }
             Self::List(filter) => filter.list(gateway, console),
             Self::Show { name } => inspect::show(&gateway.device(&name)?, console),
+            Self::Tags(action) => action.run(gateway, console),
+            Self::Life(action) => action.run(gateway, console),
             Self::Revoke { name } => {
                 gateway.revoke(&name)?;
                 let device = gateway.device(&name)?.info;
@@ -168,18 +132,17 @@ impl Action {
                 issued(gateway, &name, &out, console)
             }
             Self::Move { selection, class, force } => {
-                let change = |gateway: &mut Gateway, names: &[String]| {
-                    gateway.move_devices(names, &class, force).map(|()| names.len())
-                };
-                let moved = selection.apply(gateway, change)?;
+                let names = selection.names(gateway)?;
+                gateway.move_devices(&names, &class, force)?;
+                let moved = names.len();
                 warn_of_research(gateway, [Some(&*class)].into_iter());
                 let sentence = format!("Moved {} to the class {class}.", count(moved, "device"));
                 console.result(&json!({ "moved": moved, "class": class }), sentence)
             }
             Self::RotateKey(selection) => {
-                let asked = selection.apply(gateway, |gateway, names| {
-                    gateway.rotate_node_keys(names).map(|()| names.len())
-                })?;
+                let names = selection.names(gateway)?;
+                gateway.rotate_node_keys(&names)?;
+                let asked = names.len();
                 let devices = count(asked, "device");
                 let sentence = format!("{devices} will change keys when next heard from.");
                 console.result(&json!({ "rotating": asked }), sentence)

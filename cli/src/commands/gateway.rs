@@ -1,12 +1,13 @@
-//! `init`, `serve`, `status`, `config check`, `backup` and `migrate`.
+//! `init`, `serve`, `status`, `config check`, `backup`, `compact` and `migrate`.
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fyber::output::count;
 use fyber_gateway::outputs::mqtt::Publisher;
+use fyber_gateway::outputs::webhooks::Webhooks;
 use fyber_gateway::{Config, Database, Error, Gateway, Server, ServerStatus, Status};
 use serde_json::json;
 
@@ -53,6 +54,7 @@ impl Serve {
         let publish =
             config.mqtt.is_enabled().then(|| Publisher::start(gateway.try_clone()?, config.mqtt));
         let _mqtt = publish.transpose()?;
+        let _webhooks = Webhooks::start(&gateway)?;
         Ok(server.run_as_service()?)
     }
 }
@@ -129,6 +131,7 @@ pub(super) fn status(gateway: &Gateway, console: &mut Console) -> Result<()> {
         ("  never seen", attention(status.never_seen, "--never-seen")),
         ("  overdue", attention(status.overdue, "--overdue")),
         ("  cloned?", attention(status.clone_warnings, "--cloned")),
+        ("  suspended", attention(status.suspended, "--suspended")),
         ("revoked", attention(status.revoked, "--revoked")),
         ("readings", Some(format!("{} ({megabytes:.1} MB of store)", status.readings))),
         ("commands", Some(format!("{} pending", status.pending_commands))),
@@ -179,6 +182,9 @@ impl ConfigAction {
             }
         }
         warnings.extend(config.mqtt.check_files(&global.dir())?);
+        for webhook in config.webhooks.values() {
+            warnings.extend(webhook.check_files(&global.dir())?);
+        }
         if !console.json {
             console.devices(&locked_out)?;
             console.flush()?;
@@ -196,4 +202,11 @@ pub(super) fn backup(gateway: &Gateway, folder: &Path, console: &mut Console) ->
     let folder = folder.display().to_string();
     let sentence = format!("Backed up to {folder}. It holds the gateway's secret keys: guard it.");
     console.result(&json!({ "backup": folder }), sentence)
+}
+
+pub(super) fn compact(gateway: &mut Gateway, console: &mut Console) -> Result<()> {
+    ensure!(gateway.rewrite_store()?, "this is for SQLite; in PostgreSQL, run VACUUM FULL");
+    let bytes = gateway.status()?.store_bytes;
+    let sentence = format!("Wrote the store anew. It has {:.1} MB.", bytes as f64 / 1e6);
+    console.result(&json!({ "store_bytes": bytes }), sentence)
 }

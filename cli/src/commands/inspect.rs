@@ -6,6 +6,7 @@ use fyber_gateway::{DeviceDetails, DeviceInfo, Gateway, Reset, Timestamp};
 use fyber_proto::{KeyId, Suite};
 
 use super::command;
+use super::selection::Tagged;
 use crate::console::{Console, ago, or_dash, when};
 
 #[derive(clap::Args)]
@@ -13,6 +14,8 @@ pub(super) struct Filter {
     /// Only this class
     #[arg(long)]
     class: Option<String>,
+    #[command(flatten)]
+    tagged: Tagged,
     /// Only those that last used this suite
     #[arg(long)]
     suite: Option<Suite>,
@@ -31,10 +34,13 @@ pub(super) struct Filter {
     /// Only revoked ones
     #[arg(long)]
     revoked: bool,
+    /// Only suspended ones
+    #[arg(long)]
+    suspended: bool,
 }
 
 /// The devices of `class`, or all. A misspelt class is an error, not an empty one.
-pub(super) fn members(gateway: &Gateway, class: Option<&str>) -> Result<Vec<DeviceInfo>> {
+fn members(gateway: &Gateway, class: Option<&str>) -> Result<Vec<DeviceInfo>> {
     let mut devices = gateway.devices()?;
     if let Some(class) = class.map(str::trim) {
         devices.retain(|device| device.class.eq_ignore_ascii_case(class));
@@ -55,9 +61,11 @@ impl Filter {
             (self.suite.is_some(), device.suite == self.suite),
             (self.key.is_some(), device.key_id == self.key),
             (self.overdue, device.overdue),
-            (self.never_seen, device.last_seen.is_none() && !device.revoked),
+            (self.never_seen, device.last_seen.is_none() && !device.revoked && !device.suspended),
             (self.cloned, device.clone_warning.is_some()),
             (self.revoked, device.revoked),
+            (self.suspended, device.suspended),
+            (true, device.has_tags(&self.tagged.tags)),
         ];
         demands.iter().all(|&(demanded, met)| met || !demanded)
     }
@@ -65,16 +73,21 @@ impl Filter {
     pub(super) fn list(&self, gateway: &Gateway, console: &mut Console) -> Result<()> {
         let mut devices = members(gateway, self.class.as_deref())?;
         devices.retain(|device| self.admits(device));
-        console.list(&devices, ["NAME", "CLASS", "SUITE", "KEY", "LAST SEEN", "STATE"], |device| {
-            [
-                device.name.clone(),
-                device.class.clone(),
-                or_dash(device.suite),
-                or_dash(device.key_id),
-                or_dash(device.last_seen.map(seen)),
-                state(device).to_owned(),
-            ]
-        })
+        console.list(
+            &devices,
+            ["NAME", "CLASS", "SUITE", "KEY", "LAST SEEN", "STATE", "TAGS"],
+            |device| {
+                [
+                    device.name.clone(),
+                    device.class.clone(),
+                    or_dash(device.suite),
+                    or_dash(device.key_id),
+                    or_dash(device.last_seen.map(seen)),
+                    state(device).to_owned(),
+                    tags(device).unwrap_or_default(),
+                ]
+            },
+        )
     }
 }
 
@@ -89,11 +102,20 @@ fn seen(time: Timestamp) -> String {
 fn state(device: &DeviceInfo) -> &'static str {
     match device {
         DeviceInfo { revoked: true, .. } => "revoked",
+        DeviceInfo { suspended: true, .. } => "suspended",
         DeviceInfo { clone_warning: Some(_), .. } => "cloned?",
         DeviceInfo { overdue: true, .. } => "overdue",
         DeviceInfo { last_seen: None, .. } => "never seen",
         _ => "ok",
     }
+}
+
+fn tags(device: &DeviceInfo) -> Option<String> {
+    device
+        .tags
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .reduce(|all, next| all + ", " + &next)
 }
 
 fn describe_reset(reset: &Reset) -> String {
@@ -114,6 +136,7 @@ pub(super) fn show(details: &DeviceDetails, console: &mut Console) -> Result<()>
         ("state", Some(state(device).to_owned())),
         ("WARNING", device.clone_warning.map(shared)),
         ("class", Some(device.class.clone())),
+        ("tags", tags(device)),
         ("suite", Some(or_dash(device.suite))),
         ("gateway key", Some(or_dash(device.key_id))),
         ("enrolled", Some(when(device.enrolled))),

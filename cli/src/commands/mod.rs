@@ -4,18 +4,26 @@ mod command;
 mod credential;
 mod demo;
 mod device;
+mod events;
+mod follow;
 mod gateway;
 mod http;
 mod inspect;
 mod kem;
 mod key;
+mod life;
 #[cfg(target_os = "linux")]
 mod load;
 mod manual;
 mod node;
 mod node_image;
+mod node_program;
 mod readings;
 mod rescue;
+mod selection;
+mod setting;
+mod tags;
+mod token;
 mod update;
 
 use std::path::PathBuf;
@@ -76,7 +84,12 @@ enum Action {
     Node(Box<node::Node>),
     /// Print stored readings, in the order stored
     Readings(readings::Readings),
-    /// Queue a command for a device
+    /// Print what has happened, and what operators have done
+    Events(events::Events),
+    /// Give devices values that they keep, and see which have applied them
+    #[command(subcommand, alias = "settings")]
+    Setting(setting::Action),
+    /// Queue a command for a device, or for many
     Send(command::Send),
     /// List commands with their results, or cancel one
     #[command(subcommand, alias = "commands")]
@@ -90,6 +103,9 @@ enum Action {
     /// Sign firmware, and roll it out to devices
     #[command(subcommand, alias = "updates")]
     Update(update::Action),
+    /// Make and revoke tokens for the HTTP API
+    #[command(subcommand, alias = "tokens")]
+    Token(token::Action),
     /// Check a configuration
     #[command(subcommand)]
     Config(gateway::ConfigAction),
@@ -105,6 +121,8 @@ enum Action {
         /// A new folder for the copy
         folder: PathBuf,
     },
+    /// Write SQLite's file anew, without any trace of what was deleted; nodes wait meanwhile
+    Compact,
     /// Move the store from SQLite to the PostgreSQL database that --database names
     Migrate,
     /// Measure a gateway of its own under a fleet of real nodes, over loopback
@@ -146,11 +164,16 @@ impl Cli {
             Action::Serve(serve) => serve.run(&global),
             Action::Status => gateway::status(&global.open_store()?, console),
             Action::Device(
-                action @ (device::Action::Show { .. } | device::Action::Revoke { .. }),
+                action @ (device::Action::Show { .. }
+                | device::Action::Revoke { .. }
+                | device::Action::Life(_)),
             ) => action.run(&mut global.open_store()?, console),
             Action::Device(action) => action.run(&mut global.open()?, console),
             Action::Node(node) => node.run(console),
             Action::Readings(readings) => readings.run(&global.open_store()?, console),
+            Action::Events(events) => events.run(&global.open_store()?, console),
+            Action::Setting(action) => action.run(&mut global.open_store()?, console),
+            Action::Token(action) => action.run(&mut global.open_store()?, console),
             Action::Send(send) => send.run(&mut global.open_store()?, console),
             Action::Command(action) => action.run(&mut global.open_store()?, console),
             Action::Credential(action) => action.run(console),
@@ -160,6 +183,7 @@ impl Cli {
             Action::Backup { folder } => gateway::backup(&global.open_store()?, &folder, console),
             Action::Check => rescue::check(&global, console),
             Action::Salvage { folder } => rescue::salvage(&global, &folder, console),
+            Action::Compact => gateway::compact(&mut global.open_store()?, console),
             Action::Migrate => gateway::migrate(&global, console),
             #[cfg(target_os = "linux")]
             Action::Load(load) => load.run(&global, console),
@@ -187,7 +211,7 @@ impl Global {
     }
 
     fn open(&self) -> Result<Gateway> {
-        Ok(Gateway::open_on(self.dir(), self.database()?.as_ref())?)
+        Ok(for_this_user(Gateway::open_on(self.dir(), self.database()?.as_ref())?))
     }
 
     /// For what needs no configuration. A gateway runs on with a bad `fyber.toml`, and a slip
@@ -195,12 +219,21 @@ impl Global {
     fn open_store(&self) -> Result<Gateway> {
         let (gateway, fault) = Gateway::open_leniently(self.dir(), self.database()?.as_ref())?;
         fault.into_iter().for_each(console::warning);
-        Ok(gateway)
+        Ok(for_this_user(gateway))
     }
 
     fn config_file(&self) -> PathBuf {
         self.dir().join("fyber.toml")
     }
+}
+
+/// Has the event log name who runs this. Under `sudo` that is not the gateway's own user.
+fn for_this_user(mut gateway: Gateway) -> Gateway {
+    let id = nix::unistd::getuid();
+    let own =
+        || nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |it| it.name);
+    gateway.act_as(&format!("user:{}", std::env::var("SUDO_USER").unwrap_or_else(|_| own())));
+    gateway
 }
 
 /// Lists all the devices that stand in the way, since the message names only the first few, and

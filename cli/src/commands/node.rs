@@ -6,24 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use fyber::Sample;
 use fyber::files::with_suffix;
-use fyber::host::{self, Application, Endpoint, Network, Patience, RetainedFile, Runner};
-use fyber::input::lines::Lines;
+use fyber::host::{self, Endpoint, Network, Patience, RetainedFile, Runner};
+use fyber::input::lines::{Lines, Reply};
 use fyber::input::stdin::StoppableStdin;
 use fyber::input::time::parse_duration;
 use fyber::output::count;
-use fyber_node::update::UpdateEvent;
-use fyber_node::{
-    Event, MAX_DATAGRAM, MIN_DATAGRAM, Pacing, Queue, RamQueue, Settings, Storage, Suite,
-};
-use serde_json::json;
+use fyber_node::{MAX_DATAGRAM, MIN_DATAGRAM, Pacing, Queue, RamQueue, Settings, Storage, Suite};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::timeout;
 
 use super::node_image::ImageOptions;
+use super::node_program::{Program, Replies};
 use crate::console::{self, Console, Reported};
 
 const MAX_GATEWAYS: usize = 8;
@@ -35,8 +32,6 @@ const READ_AHEAD: usize = 128;
 const GRACE: Duration = Duration::from_secs(2);
 /// How long it then waits for the answers to what it has sent, so that its count is exact.
 const LAST_ANSWERS: Duration = Duration::from_millis(500);
-/// How long a command waits for the reader of standard output. The node does nothing meanwhile.
-const OUTPUT_PATIENCE: Duration = Duration::from_secs(2);
 /// Counting the input that is left takes this long only if its thread is stuck on standard error.
 const COUNT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -44,7 +39,8 @@ const COUNT_PATIENCE: Duration = Duration::from_secs(5);
 #[command(
     after_help = r#"Input:  {"name":"temperature","value":21.5,"unit":"Cel"}, optionally with "time"
         or SenML: [{"n":"temperature","v":21.5,"u":"Cel"}]
-Output: {"command":"..."}"#
+        or, with --replies: {"reply":1,"ok":true,"result":"..."}
+Output: {"command":"..."} or {"setting":"interval","value":60}, with --replies also an "id""#
 )]
 pub(super) struct Node {
     /// The device's credential
@@ -93,6 +89,12 @@ pub(super) struct Node {
     /// Ask for commands after this long without traffic
     #[arg(long, value_name = "S", default_value = "60", value_parser = parse_duration)]
     poll: Duration,
+    /// Print each command and setting with an id, and wait for the input line that replies to it
+    #[arg(long)]
+    replies: bool,
+    /// Fail a command, or reject a setting, that has had no reply for this long
+    #[arg(long, value_name = "S", default_value = "300", value_parser = parse_duration, requires = "replies")]
+    reply_timeout: Duration,
     /// The firmware version to declare, of at most 32 bytes
     #[arg(long, value_name = "TEXT", default_value = concat!("fyber ", env!("CARGO_PKG_VERSION")))]
     firmware: String,
@@ -114,6 +116,7 @@ impl Node {
         settings.pacing = self.pace.map(|interval| Pacing { burst: self.burst, interval });
         settings.report_interval = self.interval;
         settings.poll_interval = Some(self.poll);
+        settings.takes_settings = true;
         settings.firmware = self.firmware.clone().leak();
         if !self.suites.is_empty() {
             settings.suites = self.suites.iter().copied().collect();
@@ -177,12 +180,14 @@ impl Node {
         let bad_input = Arc::new(AtomicBool::new(false));
         let flag = bad_input.clone();
         let (stdin, stop) = StoppableStdin::new()?;
-        std::thread::Builder::new().spawn(move || read_input(stdin, &sender, &flag))?;
+        let (replier, replies) = self.replies.then(|| mpsc::channel(READ_AHEAD)).unzip();
+        std::thread::Builder::new().spawn(move || read_input(stdin, &sender, replier, &flag))?;
 
-        let printer = &mut Printer(console);
+        let replies = replies.map(|lines| Replies::new(lines, self.reply_timeout));
+        let program = &mut Program::new(console, replies);
         let finished = loop {
             tokio::select! {
-                result = runner.run(&mut input, printer, patience) => {
+                result = runner.run(&mut input, program, patience) => {
                     if result.is_err() || !runner.wants_restart() {
                         break Some(result);
                     }
@@ -198,7 +203,7 @@ impl Node {
             Some(result) => result,
             None => {
                 runner.stop_updating();
-                let result = timeout(GRACE, runner.run(&mut input, printer, patience)).await;
+                let result = timeout(GRACE, runner.run(&mut input, program, patience)).await;
                 let _ = timeout(LAST_ANSWERS, runner.listen()).await;
                 result.unwrap_or(Ok(()))
             }
@@ -232,38 +237,32 @@ async fn count_rest(input: &mut Receiver<Sample>) -> (u64, bool) {
     }
 }
 
-/// Passes on the readings of standard input. A bad line is reported, and costs no other line.
-fn read_input(stdin: StoppableStdin, readings: &Sender<Sample>, bad_input: &AtomicBool) {
+/// Passes on the readings and replies of standard input. A bad line is reported, and costs no other.
+fn read_input(
+    stdin: StoppableStdin,
+    readings: &Sender<Sample>,
+    replies: Option<Sender<Reply>>,
+    bad_input: &AtomicBool,
+) {
     let report = |error| {
         bad_input.store(true, Ordering::Relaxed);
         console::error(&error);
     };
     let mut lines = Lines::new(BufReader::new(stdin));
     while let Ok(Some(line)) = lines.read().context("cannot read standard input").map_err(report) {
-        let samples = line.samples();
+        let samples = match (line.reply(), &replies) {
+            (Ok(None), _) => line.samples(),
+            (_, None) => Err(anyhow!("a reply needs --replies")),
+            (Err(cause), _) => Err(cause),
+            (Ok(Some(reply)), Some(to)) => {
+                to.try_send(reply).map(|()| Vec::new()).or(Err(anyhow!("too many replies")))
+            }
+        };
         let samples = samples.with_context(|| format!("standard input, line {}", line.number));
         for sample in samples.map_err(report).unwrap_or_default() {
             if readings.blocking_send(sample).is_err() {
                 return;
             }
-        }
-    }
-}
-
-/// Hands commands to whoever reads standard output.
-struct Printer<'a>(&'a mut Console);
-
-impl Application for Printer<'_> {
-    fn command(&mut self, command: &[u8]) -> Result<()> {
-        self.0.wait_for_room(OUTPUT_PATIENCE)?;
-        self.0.object(&json!({ "command": String::from_utf8_lossy(command) }))?;
-        self.0.flush()
-    }
-
-    fn event(&mut self, event: Event) {
-        match event {
-            Event::Failed(_) | Event::Update(UpdateEvent::GaveUp(_)) => tracing::warn!("{event}"),
-            _ => tracing::info!("{event}"),
         }
     }
 }

@@ -4,16 +4,19 @@ use anyhow::{Result, ensure};
 use fyber::input::text::tidy;
 use fyber::input::time::parse_time_or_age;
 use fyber::output::{Columns, inert, value_text};
-use fyber_gateway::{Error, Gateway, ReadingQuery, StoredReading, Timestamp};
+use fyber_gateway::{Gateway, ReadingQuery, StoredReading, Timestamp};
 
-use super::device::device_name;
-use crate::console::{self, Console, or_dash};
+use super::follow::{self, Paged};
+use super::selection::{Tagged, device_name};
+use crate::console::{Console, or_dash};
 
 #[derive(clap::Args)]
 pub(super) struct Readings {
     /// Only this device's
     #[arg(long, value_name = "NAME", value_parser = device_name)]
     device: Option<String>,
+    #[command(flatten)]
+    tagged: Tagged,
     /// Only those with this name, such as temperature
     #[arg(long)]
     name: Option<String>,
@@ -41,61 +44,28 @@ impl Readings {
     pub(super) fn run(self, gateway: &Gateway, console: &mut Console) -> Result<()> {
         ensure!(!(self.csv && console.json), "choose either --csv or --json");
         let mut query = ReadingQuery::default();
-        query.device = self.device;
+        (query.device, query.tags) = (self.device, self.tagged.tags);
         query.name = self.name.as_deref().map(tidy);
         query.since = self.since.map(Timestamp::from_unix_millis);
         query.until = self.until.map(Timestamp::from_unix_millis);
-        query.after = match self.last {
-            Some(last) => cursor_before_newest(gateway, query.clone(), last)?,
+        let mut fetch = |after, newest_first| {
+            (query.after, query.newest_first) = (after, newest_first);
+            gateway.readings(&query).map(|it| Paged {
+                items: it.readings,
+                cursor: it.cursor,
+                more: it.more,
+            })
+        };
+        let after = match self.last {
+            Some(last) => follow::before_newest(&mut fetch, last, |reading| reading.id)?,
             None => self.after.unwrap_or(0),
         };
-        let (mut columns, mut is_first) = (Columns::default(), true);
-        let mut is_waiting = false;
-        loop {
-            let page = match gateway.readings(&query) {
-                Err(away @ Error::DatabaseAway { .. }) if self.follow => {
-                    if !std::mem::replace(&mut is_waiting, true) {
-                        console::warning(format_args!("{away}; waiting for it"));
-                    }
-                    console.pause()?;
-                    continue;
-                }
-                page => page?,
-            };
-            is_waiting = false;
-            if console.json {
-                page.readings.iter().try_for_each(|reading| console.object(reading))?;
-            } else if self.csv {
-                console.bytes(csv_lines(&page.readings, is_first)?)?;
-            } else {
-                let headings = ["TIME", "DEVICE", "NAME", "VALUE", "UNIT"].map(str::to_owned);
-                let rows = is_first.then_some(headings).into_iter();
-                console.bytes(columns.align(rows.chain(page.readings.iter().map(cells))))?;
-            }
-            (query.after, is_first) = (page.cursor, false);
-            match (page.more, self.follow) {
-                (true, _) => {}
-                (false, true) => console.pause()?,
-                (false, false) => return Ok(()),
-            }
-        }
-    }
-}
-
-/// The cursor after which just `count` readings match `query`.
-fn cursor_before_newest(
-    gateway: &Gateway,
-    mut query: ReadingQuery,
-    mut count: usize,
-) -> Result<u64> {
-    query.newest_first = true;
-    loop {
-        let page = gateway.readings(&query)?;
-        match page.readings.get(count) {
-            Some(reading) => return Ok(reading.id),
-            None if !page.more => return Ok(0),
-            None => (query.after, count) = (page.cursor, count - page.readings.len()),
-        }
+        let mut columns = Columns::with_headings(["TIME", "DEVICE", "NAME", "VALUE", "UNIT"]);
+        let mut is_first = true;
+        follow::print(fetch, after, self.follow, console, |console, readings| match self.csv {
+            true => console.bytes(csv_lines(readings, std::mem::take(&mut is_first))?),
+            false => console.page(&mut columns, readings, cells),
+        })
     }
 }
 

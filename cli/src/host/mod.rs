@@ -21,7 +21,7 @@ pub(crate) use memory::Memory;
 pub use network::{Endpoint, Network};
 pub use retained::RetainedFile;
 pub(crate) use runner::SystemEntropy;
-pub use runner::{Application, Patience, Runner};
+pub use runner::{Answer, Application, Patience, Runner};
 
 /// Reads and checks a credential's file.
 pub fn read_credential(path: &Path) -> Result<Credential> {

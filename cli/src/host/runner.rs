@@ -1,11 +1,14 @@
 //! Drives one node's state machine from a channel of readings, its sockets and the clock.
 
+use std::task::{self, Poll};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use fyber_gateway::Credential;
 use fyber_node::update::Consent;
-use fyber_node::{Entropy, Event, Failure, Node, Queue, Settings, Stats, Storage, SubmitError};
+use fyber_node::{
+    Entropy, Event, Failure, Node, Queue, Setting, Settings, Stats, Storage, SubmitError,
+};
 use tokio::sync::mpsc::{Receiver, error::TryRecvError};
 use zeroize::Zeroizing;
 
@@ -31,11 +34,39 @@ pub trait Application {
     /// Runs a command. The text of an error goes back to the operator.
     fn command(&mut self, command: &[u8]) -> Result<()>;
 
+    /// Starts a command. Unless it returns the outcome, [`poll_answer`](Self::poll_answer) gives that.
+    fn begin_command(&mut self, command: &[u8]) -> Option<Answer> {
+        let outcome = self.command(command).map(|()| String::new());
+        Some(Answer::Command(outcome.map_err(|error| error.to_string())))
+    }
+
+    /// The same for a setting, if the node takes any.
+    fn begin_setting(&mut self, _setting: Setting<'_>) -> Option<Answer> {
+        Some(Answer::NoMoreSettings)
+    }
+
+    /// The outcome of something that it has begun.
+    fn poll_answer(&mut self, _context: &mut task::Context<'_>) -> Poll<Answer> {
+        Poll::Pending
+    }
+
     /// Hears of each event.
     fn event(&mut self, event: Event);
 
     /// Sees the counters after each step.
     fn progress(&mut self, _stats: &Stats) {}
+}
+
+/// What an [`Application`] makes of a command or a setting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// The command's result, or why it failed.
+    Command(Result<String, String>),
+    /// The setting is accepted, or why not.
+    Setting(Result<(), String>),
+    /// The setting stays pending, as do all others until the node starts again.
+    NoMoreSettings,
 }
 
 /// How long to wait for the gateway without any progress.
@@ -61,6 +92,8 @@ pub struct Runner<S: Storage, Q: Queue> {
     /// What the gateway acknowledged before the last restart.
     delivered_before: u64,
     is_stopping: bool,
+    /// How many commands and settings the application has begun and not answered.
+    unanswered: u8,
 }
 
 pub(crate) struct SystemEntropy;
@@ -113,6 +146,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
             earliest_date,
             delivered_before: 0,
             is_stopping: false,
+            unanswered: 0,
         })
     }
 
@@ -208,7 +242,9 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
             if settled && (self.wants_restart() || (ended && !is_updating)) {
                 return Ok(());
             }
-            if settled || progress != self.stats().progress {
+            // A slow application is no fault of the gateway's.
+            let awaits_gateway = !settled && (self.unanswered == 0 || self.unacknowledged() > 0);
+            if !awaits_gateway || progress != self.stats().progress {
                 (progress, waiting_since) = (self.stats().progress, None);
             }
 
@@ -216,7 +252,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
             if is_unheard {
                 sleep = sleep.min(check_in_at - now);
             }
-            if !settled {
+            if awaits_gateway {
                 let limit = if self.connected || progress > 0 {
                     patience.later
                 } else {
@@ -234,6 +270,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
                         self.receive(gateway, &mut buffer[..length]);
                     }
                 }
+                answer = std::future::poll_fn(|it| application.poll_answer(it)) => self.finish(answer),
                 sample = input.recv(), if has_room => self.held = sample,
                 () = tokio::time::sleep(sleep.min(LONGEST_SLEEP)) => {}
             }
@@ -272,8 +309,12 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
     fn step(&mut self, application: &mut impl Application, buffer: &mut [u8]) {
         loop {
             if let Some(command) = self.node.take_command(now()) {
-                let failure = application.command(command).err().map(|error| error.to_string());
-                self.node.finish_command(failure.as_ref().map_or(Ok(&[]), |f| Err(f.as_bytes())));
+                self.unanswered += 1;
+                application.begin_command(command).into_iter().for_each(|it| self.finish(it));
+            }
+            while let Some(setting) = self.node.take_setting() {
+                self.unanswered += 1;
+                application.begin_setting(setting).into_iter().for_each(|it| self.finish(it));
             }
             let Some(transmit) = self.node.poll_transmit(now(), buffer) else { break };
             self.network.send(transmit.gateway, &buffer[..transmit.length]);
@@ -289,6 +330,17 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
             application.event(event);
         }
         application.progress(self.node.stats());
+    }
+
+    fn finish(&mut self, answer: Answer) {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        match &answer {
+            Answer::Command(Ok(result)) => self.node.finish_command(Ok(result.as_bytes())),
+            Answer::Command(Err(cause)) => self.node.finish_command(Err(cause.as_bytes())),
+            Answer::Setting(Ok(())) => self.node.finish_setting(Ok(())),
+            Answer::Setting(Err(reason)) => self.node.finish_setting(Err(reason)),
+            Answer::NoMoreSettings => self.node.stop_taking_settings(),
+        }
     }
 
     fn explain_silence(&self, waited: Duration) -> String {

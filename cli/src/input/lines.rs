@@ -15,6 +15,7 @@ use crate::Sample;
 /// The most bytes in a line, or in a SenML pack of several.
 pub const MAX_LINE: usize = 1 << 20;
 const EXAMPLE: &str = r#"{"name":"temperature","value":21.5,"unit":"Cel"}"#;
+const REPLY: &str = r#"{"reply":1,"ok":true,"result":"opened"}"#;
 
 /// Cuts a stream at CR, LF or both, and holds no more than one line of it.
 #[derive(Debug)]
@@ -93,6 +94,19 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
+/// A program's answer to a command or a setting.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The id that was printed with it.
+    pub reply: u64,
+    /// Whether the command succeeded, or the setting is accepted.
+    pub ok: bool,
+    /// What the operator is told.
+    pub result: Option<String>,
+}
+
 /// Strict, so that a misspelt `unit` or `time` is not dropped in silence.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -133,6 +147,21 @@ impl Line {
             && serde_json::from_slice::<Fields<'_>>(self.unmarked()).is_ok()
     }
 
+    /// The reply on this line, if it has that key.
+    pub fn reply(&self) -> Result<Option<Reply>> {
+        #[derive(Deserialize)]
+        struct Keys {
+            reply: Option<serde::de::IgnoredAny>,
+        }
+        let line = self.unmarked().trim_ascii_start();
+        if !line.starts_with(b"{")
+            || !matches!(serde_json::from_slice(line), Ok(Keys { reply: Some(_) }))
+        {
+            return Ok(None);
+        }
+        serde_json::from_slice(line).map(Some).map_err(|error| explain_against(error, REPLY))
+    }
+
     /// The readings on this line: none if it is blank.
     pub fn samples(&self) -> Result<Vec<Sample>> {
         ensure!(self.bytes.len() <= MAX_LINE, "longer than the limit of {MAX_LINE} bytes");
@@ -159,10 +188,14 @@ impl Line {
 
 /// The parser's message, without its line number, which is always 1.
 fn explain(error: serde_json::Error) -> anyhow::Error {
+    explain_against(error, EXAMPLE)
+}
+
+fn explain_against(error: serde_json::Error, example: &str) -> anyhow::Error {
     let message = error.to_string();
     let ends = [", expected one of", " at line "].map(|tail| message.find(tail));
     let cause = &message[..ends.into_iter().flatten().min().unwrap_or(message.len())];
-    anyhow!("{cause} at column {}; expected a line such as {EXAMPLE}", error.column())
+    anyhow!("{cause} at column {}; expected a line such as {example}", error.column())
 }
 
 fn parse_value(json: &str) -> Result<Value> {

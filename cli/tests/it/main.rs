@@ -3,6 +3,7 @@
 mod demo;
 mod disk;
 mod enrolment;
+mod fleet;
 mod http;
 mod limits;
 #[cfg(target_os = "linux")]
@@ -14,6 +15,8 @@ mod operations;
 mod packages;
 mod postgres;
 mod readings;
+mod replies;
 mod rollouts;
 mod site;
 mod tools;
+mod webhooks;

@@ -17,6 +17,9 @@ use crate::{Error, Result};
 
 const MAX_LIMIT: usize = 1 << 24;
 const MIN_STORE_SIZE: u64 = 1_000_000;
+#[cfg(feature = "webhooks")]
+const MAX_WEBHOOKS: usize = 64;
+const MIN_EVENTS: usize = 1000;
 const YEAR: Duration = Duration::from_secs(366 * 86_400);
 
 /// Parses and checks `text`. An error names `path` and the line.
@@ -66,7 +69,15 @@ struct File {
     #[serde(default)]
     retention: RetentionTable,
     #[serde(default)]
+    events: EventsTable,
+    #[serde(default)]
     updates: UpdatesTable,
+    #[cfg(feature = "webhooks")]
+    #[serde(default)]
+    webhooks: BTreeMap<Text, super::WebhookConfig>,
+    #[cfg(not(feature = "webhooks"))]
+    #[serde(default, rename = "webhooks")]
+    _webhooks: serde::de::IgnoredAny,
     #[cfg(feature = "mqtt")]
     mqtt: Option<Spanned<super::MqttConfig>>,
     #[cfg(not(feature = "mqtt"))]
@@ -98,6 +109,13 @@ struct RetentionTable {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "the table [events]")]
+struct EventsTable {
+    max_age: Option<Text>,
+    max_count: Option<Spanned<usize>>,
+}
+
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "the table [updates]")]
 struct UpdatesTable {
     max_size: Option<Text>,
@@ -125,7 +143,8 @@ impl File {
             config.database = Some(url.get_ref().parse().map_err(|cause| fault(url, cause))?);
         }
         if !self.classes.is_empty() {
-            let class = |(name, table): (_, &ClassTable)| Ok((class_name(name)?, table.check()?));
+            let class =
+                |(name, table): (_, &ClassTable)| Ok((table_name(name, "class")?, table.check()?));
             config.classes = self.classes.iter().map(class).collect::<Result<_, _>>()?;
         }
         if let Some(name) = &self.default_class {
@@ -143,6 +162,23 @@ impl File {
         let RetentionTable { max_age, max_size } = &self.retention;
         config.retention.max_age = max_age.as_ref().map(|t| duration(t, 100 * YEAR)).transpose()?;
         config.retention.max_size = max_size.as_ref().map(size).transpose()?;
+        if let Some(text) = &self.events.max_age {
+            config.events.max_age = duration(text, 100 * YEAR)?;
+        }
+        if let Some(count) = &self.events.max_count {
+            if *count.get_ref() < MIN_EVENTS {
+                return Err(fault(count, format!("expected at least {MIN_EVENTS}")));
+            }
+            config.events.max_count = *count.get_ref() as u64;
+        }
+        #[cfg(feature = "webhooks")]
+        for (name, webhook) in &self.webhooks {
+            webhook.check().map_err(|cause| fault(name, cause))?;
+            config.webhooks.insert(table_name(name, "webhook")?, webhook.clone());
+            if config.webhooks.len() > MAX_WEBHOOKS {
+                return Err(fault(name, format!("there can be {MAX_WEBHOOKS} webhooks")));
+            }
+        }
         if let Some(text) = &self.updates.max_size {
             config.updates.max_size = size(text)?;
         }
@@ -211,11 +247,11 @@ fn suite(text: &str) -> Result<Suite, String> {
     })
 }
 
-fn class_name(name: &Text) -> Result<String, Fault> {
+fn table_name(name: &Text, of: &str) -> Result<String, Fault> {
     let text = name.get_ref();
     let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
     if !(1..=32).contains(&text.len()) || !text.bytes().all(allowed) {
-        return Err(fault(name, "a class's name has 1 to 32 of a-z, 0-9, `-` and `_`"));
+        return Err(fault(name, format!("a {of}'s name has 1 to 32 of a-z, 0-9, `-` and `_`")));
     }
     Ok(text.clone())
 }

@@ -7,6 +7,8 @@ mod file;
 mod http;
 #[cfg(feature = "mqtt")]
 pub(crate) mod mqtt;
+#[cfg(feature = "webhooks")]
+pub(crate) mod webhook;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv6Addr, SocketAddr};
@@ -22,6 +24,8 @@ pub(crate) use self::faulty::may_name_another_database;
 pub use self::http::HttpConfig;
 #[cfg(feature = "mqtt")]
 pub use self::mqtt::MqttConfig;
+#[cfg(feature = "webhooks")]
+pub use self::webhook::WebhookConfig;
 use crate::core::{Class, Keyring, Limits, Policy};
 use crate::error::closest;
 use crate::sys::files;
@@ -47,8 +51,13 @@ pub struct Config {
     pub classes: BTreeMap<String, Arc<Class>>,
     /// When readings are deleted.
     pub retention: Retention,
+    /// When events are.
+    pub events: EventRetention,
     /// What firmware images may take of the store.
     pub updates: UpdateConfig,
+    /// The webhooks by name.
+    #[cfg(feature = "webhooks")]
+    pub webhooks: BTreeMap<String, WebhookConfig>,
     /// The MQTT output.
     #[cfg(feature = "mqtt")]
     pub mqtt: MqttConfig,
@@ -67,6 +76,22 @@ pub struct Retention {
     pub max_age: Option<Duration>,
     /// The bytes that the store may occupy. The devices that hold most lose their oldest readings.
     pub max_size: Option<u64>,
+}
+
+/// When a running gateway deletes events. They do not count towards [`Retention::max_size`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EventRetention {
+    /// How long the gateway must have run since an event. By default, a year.
+    pub max_age: Duration,
+    /// The most events in the log. By default, a million.
+    pub max_count: u64,
+}
+
+impl Default for EventRetention {
+    fn default() -> Self {
+        Self { max_age: Duration::from_secs(365 * 86_400), max_count: 1_000_000 }
+    }
 }
 
 /// What firmware images may take of the store.
@@ -91,7 +116,10 @@ impl Default for Config {
             default_class: "standard".to_owned(),
             classes: Policy::default_classes(),
             retention: Retention::default(),
+            events: EventRetention::default(),
             updates: UpdateConfig::default(),
+            #[cfg(feature = "webhooks")]
+            webhooks: BTreeMap::new(),
             #[cfg(feature = "mqtt")]
             mqtt: Default::default(),
             limits: Limits::default(),
@@ -112,6 +140,10 @@ impl Config {
     pub(crate) fn has_password(&self) -> bool {
         #[cfg(feature = "mqtt")]
         if self.mqtt.has_password() {
+            return true;
+        }
+        #[cfg(feature = "webhooks")]
+        if self.webhooks.values().any(WebhookConfig::has_secret) {
             return true;
         }
         self.database.as_ref().is_some_and(Database::has_password)

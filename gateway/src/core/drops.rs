@@ -75,6 +75,7 @@ reasons! {
     // The store logs the cause, once.
     StoreFailed "store_failed" DEBUG "the store could not do its part; nothing was acknowledged";
     Throttled "throttled" WARN "the device asks for more than its share, and is told to wait";
+    Suspended "suspended" INFO "the device is suspended";
 }
 
 impl DropReason {
@@ -82,7 +83,11 @@ impl DropReason {
     pub(super) fn is_verdict(self) -> bool {
         matches!(
             self,
-            Self::Revoked | Self::UnknownClass | Self::NoCommonSuite | Self::UnknownNodeKey
+            Self::Revoked
+                | Self::Suspended
+                | Self::UnknownClass
+                | Self::NoCommonSuite
+                | Self::UnknownNodeKey
         )
     }
 }

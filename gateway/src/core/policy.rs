@@ -11,8 +11,10 @@ use super::keyring::Keyring;
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// What this gateway understands beyond version 1.
-pub(super) const FEATURES: Features =
-    Features::COMPACT_BATCHES.union(Features::RESETS).union(Features::UPDATES);
+pub(super) const FEATURES: Features = Features::COMPACT_BATCHES
+    .union(Features::RESETS)
+    .union(Features::UPDATES)
+    .union(Features::SETTINGS);
 
 /// The suites and timers of a group of devices.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -98,12 +98,16 @@ impl Terms {
     pub(super) fn suit_device(&self, device: &Device) -> bool {
         // SECURITY: A session ends when the device's credential or key is replaced.
         let has_its_keys = device.epoch == self.epoch;
-        !device.revoked && has_its_keys && device.class == *self.class_name
+        !device.is_locked_out() && has_its_keys && device.class == *self.class_name
     }
 
     /// Whether the session may carry firmware updates.
     pub(super) fn may_update(&self) -> bool {
         self.features.contains(Features::UPDATES) && !self.is_for_maintenance
+    }
+
+    pub(super) fn takes_settings(&self) -> bool {
+        self.features.contains(Features::SETTINGS) && !self.is_for_maintenance
     }
 
     pub(super) fn is_overdue(&self, now: Now) -> bool {

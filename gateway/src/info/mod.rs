@@ -1,5 +1,10 @@
 //! What a gateway tells of its fleet. Field names are also the JSON keys.
 
+mod events;
+mod groups;
+mod named;
+mod settings;
+mod tokens;
 mod updates;
 
 use std::collections::BTreeMap;
@@ -9,13 +14,20 @@ use std::net::SocketAddr;
 use fyber_proto::{DeviceId, KeyId, StreamId, Suite};
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::events::{Event, EventKind, EventPage, EventQuery};
+pub use self::groups::{BatchInfo, CommandQuery, Erased, Selector, SentBatch, TagInfo};
+pub use self::settings::{
+    SettingInfo, SettingPage, SettingQuery, SettingRule, SettingState, Target,
+};
+pub use self::tokens::{Rights, Scope, TokenInfo};
 pub use self::updates::{
     ImageInfo, RolloutInfo, RolloutOptions, RolloutState, UpdateInfo, UpdateState,
 };
-use crate::{Timestamp, Value};
+use crate::{Tag, Timestamp, Value};
 
 /// One reading in the store.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Reading))]
 #[non_exhaustive]
 pub struct StoredReading {
     /// The device's name.
@@ -34,6 +46,7 @@ pub struct StoredReading {
     pub id: u64,
     /// With `device` and `number`, identifies the reading even across a restored backup.
     #[serde(serialize_with = "displayed")]
+    #[cfg_attr(feature = "http", schema(value_type = String))]
     pub stream: StreamId,
     /// Its place in the stream, from 0.
     pub number: u64,
@@ -45,6 +58,8 @@ pub struct StoredReading {
 pub struct ReadingQuery {
     /// Only this device's.
     pub device: Option<String>,
+    /// Only those of devices that now have all of these.
+    pub tags: Vec<Tag>,
     /// Only those with this name.
     pub name: Option<String>,
     /// Only those measured at or after this time. Arrival stands in for an unknown time.
@@ -63,6 +78,7 @@ impl Default for ReadingQuery {
     fn default() -> Self {
         Self {
             device: None,
+            tags: Vec::new(),
             name: None,
             since: None,
             until: None,
@@ -87,25 +103,33 @@ pub struct Page {
 
 /// A device at a glance.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Device))]
 #[non_exhaustive]
 pub struct DeviceInfo {
     /// Its name.
     pub name: String,
     /// Its class.
     pub class: String,
+    /// Its tags.
+    pub tags: BTreeMap<String, String>,
     /// The suite of its session, once it has connected.
     #[serde(serialize_with = "displayed_if_any")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub suite: Option<Suite>,
     /// When it last proved itself.
     pub last_seen: Option<Timestamp>,
     /// Whether it is locked out.
     pub revoked: bool,
+    /// Whether it is locked out until it is resumed.
+    pub suspended: bool,
     /// Whether it has been silent for its declared interval, a quarter more and two seconds, or
     /// `last_seen` is ahead of the clock by that much and by over a minute.
     pub overdue: bool,
     /// Where it was last seen.
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub address: Option<SocketAddr>,
     /// The gateway key that it uses with `suite`.
+    #[cfg_attr(feature = "http", schema(value_type = Option<u8>))]
     pub key_id: Option<KeyId>,
     /// The version that its firmware declared.
     pub firmware: Option<String>,
@@ -127,8 +151,16 @@ pub struct DeviceInfo {
     pub pending_commands: u64,
 }
 
+impl DeviceInfo {
+    /// Whether it has all of `tags`.
+    pub fn has_tags<'a>(&self, tags: impl IntoIterator<Item = &'a Tag>) -> bool {
+        tags.into_iter().all(|tag| self.tags.get(tag.key()).is_some_and(|it| it == tag.value()))
+    }
+}
+
 /// A failed attempt to connect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Failure {
     /// When.
@@ -139,6 +171,7 @@ pub struct Failure {
 
 /// A start of a device, as it has reported it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Reset {
     /// When the report arrived.
@@ -154,6 +187,7 @@ pub struct Reset {
 
 /// All that is known of a device.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct DeviceDetails {
     /// The summary.
@@ -161,23 +195,27 @@ pub struct DeviceDetails {
     pub info: DeviceInfo,
     /// The id in its credential.
     #[serde(serialize_with = "displayed")]
+    #[cfg_attr(feature = "http", schema(value_type = String))]
     pub id: DeviceId,
     /// The suites that it has keys for.
     pub keys: Vec<DeviceKey>,
     /// Its pending commands, oldest first.
     pub commands: Vec<CommandInfo>,
-    /// Its last 50 events, oldest first.
+    /// Its last 50 handshakes and the last 50 other events of its link, oldest first.
     pub history: Vec<LinkEvent>,
 }
 
 /// Where one suite's keys stand for a device.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct DeviceKey {
     /// The suite.
     #[serde(serialize_with = "displayed")]
+    #[cfg_attr(feature = "http", schema(value_type = String))]
     pub suite: Suite,
     /// The gateway key that the node holds; none while the suite is being added.
+    #[cfg_attr(feature = "http", schema(value_type = Option<u8>))]
     pub gateway_key: Option<KeyId>,
     /// The generation of the node's own key, from 0; none while the suite is being added.
     pub generation: Option<u8>,
@@ -190,6 +228,7 @@ pub struct DeviceKey {
 
 /// One event in a device's history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct LinkEvent {
     /// When.
@@ -203,6 +242,7 @@ pub struct LinkEvent {
 
 /// A command and what became of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Command))]
 #[non_exhaustive]
 pub struct CommandInfo {
     /// Its number at this gateway.
@@ -211,6 +251,7 @@ pub struct CommandInfo {
     pub device: String,
     /// What the node receives. JSON shows it as text.
     #[serde(serialize_with = "text")]
+    #[cfg_attr(feature = "http", schema(value_type = String))]
     pub command: Vec<u8>,
     /// How far it has come.
     pub state: CommandState,
@@ -224,12 +265,16 @@ pub struct CommandInfo {
     pub finished: Option<Timestamp>,
     /// What the node answered. JSON shows it as text.
     #[serde(serialize_with = "text_if_any")]
+    #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub result: Option<Vec<u8>>,
+    /// The batch that it is part of, if it was sent to many devices.
+    pub batch: Option<u64>,
 }
 
 /// How far a command has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub enum CommandState {
     /// It waits for the node to be heard from.
@@ -249,6 +294,16 @@ pub enum CommandState {
 }
 
 impl CommandState {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Waiting,
+        Self::Sent,
+        Self::Done,
+        Self::Failed,
+        Self::Expired,
+        Self::Unknown,
+        Self::Cancelled,
+    ];
+
     /// Whether the command may still run.
     pub fn is_pending(self) -> bool {
         matches!(self, Self::Waiting | Self::Sent)
@@ -293,17 +348,20 @@ pub struct KeyInfo {
 
 /// The fleet and the store in figures. Only `revoked` counts revoked devices.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Status {
     /// The server on this folder, if one is running.
     pub server: Option<ServerStatus>,
     /// Where the store is, without any password, unless it is in SQLite.
     pub database: Option<String>,
-    /// Devices that may connect.
+    /// Devices that are not revoked.
     pub devices: u64,
-    /// Devices that may not.
+    /// Devices that are.
     pub revoked: u64,
-    /// Devices that have yet to connect.
+    /// Devices that are locked out until they are resumed.
+    pub suspended: u64,
+    /// Devices that may connect, and have yet to.
     pub never_seen: u64,
     /// Devices that have missed their declared interval.
     pub overdue: u64,
@@ -320,12 +378,38 @@ pub struct Status {
     /// The size of the database, without its log.
     pub store_bytes: u64,
     /// The key that devices are enrolled with and moved to.
+    #[cfg_attr(feature = "http", schema(value_type = u8))]
     pub current_key: KeyId,
+}
+
+impl Status {
+    /// The figures that follow from `devices` alone.
+    pub(crate) fn counting<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) -> Self {
+        let mut status = Self::default();
+        for device in devices {
+            if device.revoked {
+                status.revoked += 1;
+                continue;
+            }
+            status.devices += 1;
+            status.suspended += u64::from(device.suspended);
+            status.never_seen += u64::from(device.last_seen.is_none() && !device.suspended);
+            status.overdue += u64::from(device.overdue);
+            status.clone_warnings += u64::from(device.clone_warning.is_some());
+            status.pending_commands += device.pending_commands;
+            *status.classes.entry(device.class.clone()).or_default() += 1;
+            if let Some(suite) = device.suite {
+                *status.suites.entry(suite.to_string()).or_default() += 1;
+            }
+        }
+        status
+    }
 }
 
 /// A running server. Counts are since its start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Server))]
 #[non_exhaustive]
 pub struct ServerStatus {
     /// Its process id.
@@ -335,6 +419,7 @@ pub struct ServerStatus {
     /// When it started.
     pub started: Timestamp,
     /// The addresses that it is bound to.
+    #[cfg_attr(feature = "http", schema(value_type = Vec<String>))]
     pub listen: Vec<SocketAddr>,
     /// Sessions in memory.
     pub sessions: u64,

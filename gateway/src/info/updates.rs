@@ -1,15 +1,16 @@
 //! Firmware images, their rollouts, and each device's part in one.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
 
+use super::named::named;
 use crate::Timestamp;
 
 /// A firmware image in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Image))]
 #[non_exhaustive]
 pub struct ImageInfo {
     /// Its name for people, which the images of several boards may share.
@@ -42,6 +43,7 @@ pub struct RolloutOptions {
 
 /// A rollout as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Rollout))]
 #[non_exhaustive]
 pub struct RolloutInfo {
     /// The version that it installs.
@@ -56,20 +58,21 @@ pub struct RolloutInfo {
     pub devices: BTreeMap<UpdateState, u64>,
     /// How many of those have fallen silent after installing.
     pub silent: u64,
-    /// How many have failed or reverted for each [reason](UpdateInfo::reason).
+    /// How many have failed or reverted for each reason.
     pub failures: BTreeMap<String, u64>,
-    /// See [`RolloutOptions::max_downloads`].
+    /// The most devices that download or restart at once.
     pub max_downloads: u32,
-    /// See [`RolloutOptions::pause_after`].
+    /// It pauses once this many devices have failed, reverted or fallen silent.
     pub pause_after: u32,
-    /// See [`RolloutOptions::pause_percent`].
+    /// But only if they are this share of the devices with an outcome.
     pub pause_percent: u8,
-    /// See [`RolloutOptions::silence`].
+    /// How long a device may be silent after installing.
     pub silence_seconds: u64,
 }
 
 /// A device's part in a rollout.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Update))]
 #[non_exhaustive]
 pub struct UpdateInfo {
     /// The device's name.
@@ -88,41 +91,9 @@ pub struct UpdateInfo {
     pub silent: bool,
 }
 
-/// Declares an enum whose variants have one name in JSON, in the store and on a terminal.
-macro_rules! states {
-    ($(#[$about:meta])* $type:ident { $($(#[$doc:meta])* $variant:ident $name:literal,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-        #[non_exhaustive]
-        pub enum $type {
-            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
-        }
-
-        impl $type {
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub(crate) fn named(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|state| state.name() == name)
-            }
-
-            pub(crate) fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.name())
-            }
-        }
-    };
-}
-
-states! {
+named! {
     /// Whether a rollout goes on.
-    RolloutState {
+    pub RolloutState {
         /// Its devices download and install.
         Running "running",
         /// None does until it is resumed.
@@ -132,9 +103,9 @@ states! {
     }
 }
 
-states! {
+named! {
     /// How far a device has come with an update.
-    UpdateState {
+    pub UpdateState {
         /// It has yet to be heard from, or to get a place, or its application has put the update off.
         Waiting "waiting",
         /// It is fetching the image.

@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::provision::{Planned, read_credential};
-use super::steps::{in_steps, run_again};
+use super::steps::{count_in_steps, in_steps, run_again};
 use super::{Credential, Gateway, NewDevice, PublicKeys};
 use crate::sys::files;
 use crate::{Error, Result};
 
 /// What a batch did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Enrolled {
     /// Devices that got a credential.
@@ -56,7 +57,7 @@ impl Gateway {
     pub fn add_device(&mut self, device: &NewDevice, out: &Path) -> Result<()> {
         let _lock = self.lock_for_change()?;
         let keys = self.public_keys()?;
-        let planned = keys.plan(&device.name, device.class.as_deref())?;
+        let planned = keys.plan_new(device)?;
         match self.progress(planned, out)? {
             Progress::None => self.issue_files(&keys, &[(planned, out.into())], false, |_| ()),
             Progress::Registered => files::publish(&[out]),
@@ -66,7 +67,7 @@ impl Gateway {
 
     /// Registers `devices`, or none if one is refused, and writes `folder/NAME.cred` for each. An
     /// interruption may leave some of over 256 registered. Running it again, after that or with a
-    /// longer list, does only what is left to do.
+    /// longer list, does only what is left to do, and gives the earlier devices their tags.
     ///
     /// `progress` is told how many devices are done, and of how many.
     pub fn import_devices(
@@ -77,14 +78,18 @@ impl Gateway {
     ) -> Result<Enrolled> {
         let _lock = self.lock_for_change()?;
         let keys = self.public_keys()?;
-        let (mut new, mut unpublished) = (Vec::new(), Vec::new());
+        let (mut new, mut unpublished, mut earlier) = (Vec::new(), Vec::new(), Vec::new());
         for (index, planned) in keys.plan_batch(devices)?.into_iter().enumerate() {
             let path = planned.file_in(folder);
             match self.progress(planned, &path).map_err(Error::at(index))? {
-                Progress::None => new.push((planned, path)),
+                Progress::None => {
+                    new.push((planned, path));
+                    continue;
+                }
                 Progress::Registered => unpublished.push(path),
                 Progress::Complete => (),
             }
+            earlier.extend((!planned.tags.is_empty()).then_some((planned.name, planned.tags)));
         }
         let already_enrolled = devices.len() - new.len();
         files::create_folder(folder)?;
@@ -92,6 +97,7 @@ impl Gateway {
         self.issue_files(&keys, &new, false, |done| {
             progress(already_enrolled + done, devices.len())
         })?;
+        count_in_steps(&earlier, |some| self.store.retag(some, &[], self.now()))?;
         Ok(Enrolled { added: new.len(), already_enrolled })
     }
 

@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::provision::{BatchNames, read_credential};
 use super::steps::{in_steps, run_again};
+use super::tags::check_tags;
 use super::{Enrolled, Gateway, NewDevice, PublicKeys, system_secret};
 use crate::config::find_class;
 use crate::core::Keyring;
 use crate::store::{Enrolment, NodeKey};
 use crate::sys::files;
-use crate::{Error, Result, check_device_name};
+use crate::{Error, Result, Tag, check_device_name};
 
 const VERSION: u32 = 1;
 const MAX_MANIFEST_SIZE: u64 = 1 << 30;
@@ -41,6 +42,8 @@ struct ManifestLine {
     class: String,
     id: String,
     keys: Vec<ManifestKey>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    tags: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -158,20 +161,21 @@ impl PublicKeys {
         Ok(Enrolled { added: new.len(), already_enrolled: devices.len() - new.len() })
     }
 
-    fn manifest_line(&self, Enrolment { name, class, id, keys }: Enrolment) -> ManifestLine {
+    fn manifest_line(&self, Enrolment { name, class, id, keys, tags }: Enrolment) -> ManifestLine {
         let key = |key: &NodeKey| ManifestKey {
             node: KeyText::new(key.suite, &key.public_key),
             gateway_key: key.gateway_key,
             gateway_checksum: self.keys.get(&key.suite).map(|k| checksum(k)).unwrap_or_default(),
         };
         let (id, keys) = (id.to_string(), keys.iter().map(key).collect());
-        ManifestLine { version: VERSION, name, class, id, keys }
+        let tags = tags.iter().map(|tag| (tag.key().into(), tag.value().into())).collect();
+        ManifestLine { version: VERSION, name, class, id, keys, tags }
     }
 }
 
 impl Gateway {
     /// Registers the devices in a factory's manifest, or none if one is refused. Those that are
-    /// registered already, or were and have been replaced, are skipped, so running it again
+    /// registered already, or were and have been replaced or erased, are skipped, so running it again
     /// completes a run that was interrupted.
     /// With `replace`, one whose name is taken replaces that device's board.
     ///
@@ -180,9 +184,24 @@ impl Gateway {
         &mut self,
         manifest: &Path,
         replace: bool,
+        progress: impl FnMut(usize, usize),
+    ) -> Result<Enrolled> {
+        self.import_lines(
+            &files::read_text(manifest, MAX_MANIFEST_SIZE)?,
+            manifest,
+            replace,
+            progress,
+        )
+    }
+
+    /// The same for the `text` of a manifest, which errors call `manifest`.
+    pub(crate) fn import_lines(
+        &mut self,
+        text: &str,
+        manifest: &Path,
+        replace: bool,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Enrolled> {
-        let text = files::read_text(manifest, MAX_MANIFEST_SIZE)?;
         let _lock = self.lock_for_change()?;
         let keyring = self.seeds()?.keyring;
         let (mut names, mut ids) = (BatchNames::default(), HashSet::new());
@@ -239,7 +258,10 @@ impl Gateway {
             return Err(Error::CannotJoin { class: class.to_owned(), devices: vec![line.name] });
         }
         let keys = keys.into_values().collect();
-        Ok(Enrolment { name: line.name, class: class.to_owned(), id, keys })
+        let tags = line.tags.iter().map(|(key, value)| Tag::new(key, value));
+        let tags = tags.collect::<Result<Vec<_>, _>>()?;
+        check_tags(&tags)?;
+        Ok(Enrolment { name: line.name, class: class.to_owned(), id, keys, tags })
     }
 
     fn is_registered(&self, enrolment: &Enrolment, replace: bool) -> Result<bool> {

@@ -1,9 +1,6 @@
 //! Watching and steering the fleet.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use fyber_proto::{CommandId, MAX_COMMAND};
 
 use super::Gateway;
 use super::steps::{are_many, in_steps, run_again};
@@ -11,13 +8,11 @@ use crate::config::find_class;
 use crate::core::keys::can_join;
 use crate::error::sample;
 use crate::folder::Folder;
+use crate::store::Log;
 use crate::{
-    CommandInfo, Config, DeviceDetails, DeviceInfo, Error, Page, ReadingQuery, Result, Status,
+    Config, DeviceDetails, DeviceInfo, Error, EventPage, EventQuery, Page, ReadingQuery, Result,
+    Status,
 };
-
-/// How long a command waits for its node unless told otherwise.
-pub const DEFAULT_COMMAND_EXPIRY: Duration = Duration::from_secs(7 * 86_400);
-const MAX_COMMAND_EXPIRY: Duration = Duration::from_secs(3660 * 86_400);
 
 impl Gateway {
     /// The fleet, the store and the running server in figures.
@@ -28,29 +23,13 @@ impl Gateway {
 
     /// The status without the server's part.
     pub(crate) fn status_of(&self, devices: &[DeviceInfo]) -> Result<Status> {
-        let mut status = Status {
+        Ok(Status {
             database: self.database().map(ToString::to_string),
             readings: self.store.reading_count()?,
             store_bytes: self.store.size()?,
             current_key: self.seeds()?.keyring.current(),
-            ..Status::default()
-        };
-        for device in devices {
-            if device.revoked {
-                status.revoked += 1;
-                continue;
-            }
-            status.devices += 1;
-            status.never_seen += u64::from(device.last_seen.is_none());
-            status.overdue += u64::from(device.overdue);
-            status.clone_warnings += u64::from(device.clone_warning.is_some());
-            status.pending_commands += device.pending_commands;
-            *status.classes.entry(device.class.clone()).or_default() += 1;
-            if let Some(suite) = device.suite {
-                *status.suites.entry(suite.to_string()).or_default() += 1;
-            }
-        }
-        Ok(status)
+            ..Status::counting(devices)
+        })
     }
 
     /// Every device, by name.
@@ -70,11 +49,6 @@ impl Gateway {
             }
         }
         Ok(device)
-    }
-
-    /// Locks a device out, and cancels its commands. Its readings stay.
-    pub fn revoke(&mut self, name: &str) -> Result<()> {
-        self.store.revoke(name, self.now())
     }
 
     /// Moves `names` to `class`, or none if one is refused. Unless `force`d, it refuses if one of
@@ -104,58 +78,13 @@ impl Gateway {
     pub fn rotate_node_keys(&mut self, names: &[impl AsRef<str>]) -> Result<()> {
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
         if are_many(&names) {
-            self.store.check_unrevoked(&names)?;
+            self.store.find(&names, false)?;
         }
         let advice = |next: &&str| {
             format!("name only those from {next:?} on, or the others may change their keys twice")
         };
-        in_steps(&names, advice, |some| self.store.rotate_node_keys(some))
-    }
-
-    /// Queues a command, which runs at most once, and only if it reaches the node in time.
-    pub fn send_command(
-        &mut self,
-        device: &str,
-        payload: &[u8],
-        expires_in: Duration,
-    ) -> Result<CommandInfo> {
-        self.send_command_once(device, payload, expires_in, None)
-    }
-
-    /// If the device has had a command with this `key`, returns that one instead.
-    pub(crate) fn send_command_once(
-        &mut self,
-        device: &str,
-        payload: &[u8],
-        expires_in: Duration,
-        key: Option<&str>,
-    ) -> Result<CommandInfo> {
-        if !(1..=MAX_COMMAND).contains(&payload.len()) {
-            let length = payload.len();
-            let cause = format!("a command must have 1 to {MAX_COMMAND} bytes, not {length}");
-            return Err(Error::refused(cause));
-        }
-        if !(Duration::from_secs(1)..=MAX_COMMAND_EXPIRY).contains(&expires_in) {
-            return Err(Error::refused("a command must expire in one second to ten years"));
-        }
-        let random = self.random_secret()?;
-        let id = CommandId(std::array::from_fn(|i| random.expose()[i]));
-        self.store.queue_command(device, id, payload, expires_in, key, self.now())
-    }
-
-    /// The commands of one device or of all, oldest first.
-    pub fn commands(&self, device: Option<&str>) -> Result<Vec<CommandInfo>> {
-        self.store.commands(device, self.now())
-    }
-
-    /// One command.
-    pub fn command(&self, id: u64) -> Result<CommandInfo> {
-        self.store.command(id, self.now())
-    }
-
-    /// Withdraws a command that has not been sent.
-    pub fn cancel_command(&mut self, id: u64) -> Result<CommandInfo> {
-        self.store.cancel_command(id, self.now())
+        let now = self.now();
+        in_steps(&names, advice, |some| self.store.rotate_node_keys(some, now))
     }
 
     /// One page of readings.
@@ -163,9 +92,14 @@ impl Gateway {
         self.store.readings(query)
     }
 
+    /// One page of the event log.
+    pub fn events(&self, query: &EventQuery) -> Result<EventPage> {
+        self.store.events(query)
+    }
+
     /// The [`Page::cursor`] that the consumer called `name` last saved, or 0.
     pub fn cursor(&self, name: &str) -> Result<u64> {
-        self.store.cursor(name)
+        self.store.cursor(Log::Readings, name)
     }
 
     /// Saves a consumer's place durably. Retention does not wait for it.

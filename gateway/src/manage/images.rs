@@ -41,11 +41,11 @@ impl Gateway {
     /// Deletes an image, unless a rollout still needs it. A rollout goes with its last image.
     pub fn remove_image(&mut self, board: &str, sequence: u64) -> Result<ImageInfo> {
         let _turn = self.lock_for_change()?;
-        let image = self.store.withdraw_image(board, sequence)?;
+        let image = self.store.withdraw_image(board, sequence, self.now())?;
         let version = &image.version;
         // Another rollout may lack its image only until that is added again, as after a salvage.
         if self.store.rollouts_without_images()?.contains(version) {
-            self.store.cancel_rollout(version)?;
+            self.store.cancel_rollout(version, self.now())?;
             self.sweep(version, Sweep::Clear)?;
             self.store.delete_rollout(version)?;
         }

@@ -10,7 +10,7 @@ use super::rescue::config_for_copy;
 use super::{Gateway, Home};
 use crate::core::keys::{awaits_reserve, uses_key};
 use crate::folder::{Folder, Seeds};
-use crate::{Error, KeyInfo, Result};
+use crate::{Error, EventKind, KeyInfo, Result};
 
 const UNWRITABLE: [ErrorKind; 4] = [
     ErrorKind::ReadOnlyFilesystem,
@@ -78,7 +78,17 @@ impl Gateway {
         back_up(self, &seeds)?;
         let id = seeds.keyring.current();
         self.set_seeds(seeds)?;
+        self.log_key(EventKind::KeyAdded, id);
         self.announce_seeds().map(|_| id)
+    }
+
+    fn log_key(&mut self, kind: EventKind, id: KeyId) {
+        self.store.log_change(
+            kind,
+            &format!("key {id}"),
+            serde_json::json!({ "key": id }),
+            self.now(),
+        );
     }
 
     /// Erases an old key. Unless `force`d, it refuses while any device still needs the key.
@@ -117,7 +127,9 @@ impl Gateway {
         if !seed.is_retired || remnant.is_none() {
             self.store.retire_key(seed, remnant.as_ref())?;
         }
-        self.set_seeds(rest)
+        self.set_seeds(rest)?;
+        self.log_key(EventKind::KeyRetired, id);
+        Ok(())
     }
 
     fn set_seeds(&mut self, new: Seeds) -> Result<()> {
@@ -131,7 +143,7 @@ impl Gateway {
     /// Writes a consistent copy to `folder`, which must be new or empty, without holding up a
     /// running server. The copy has its store in SQLite, and can be opened and served as it is.
     ///
-    /// It holds the gateway's keys but no tickets, and its pending commands are closed as
+    /// It holds the gateway's keys but no tickets or tokens, and its pending commands are closed as
     /// [unknown](crate::CommandState::Unknown), since they may run before it is restored.
     ///
     /// The copy is [checked](Self::check), and is not kept unless it is sound.

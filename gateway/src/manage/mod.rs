@@ -1,17 +1,22 @@
 //! A gateway's configuration, keys and store, and all that an operator does with them.
 
+mod commands;
 mod database;
 mod enrol;
 mod factory;
 mod fleet;
 mod images;
 mod keys;
+mod life;
 mod provision;
 mod rescue;
 mod rollouts;
+mod settings;
 mod steps;
+mod tags;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::fmt;
 use std::fs::File;
@@ -20,11 +25,16 @@ use std::path::Path;
 use fyber_proto::Secret;
 use fyber_proto::hash::Generator;
 
+pub use self::commands::DEFAULT_COMMAND_EXPIRY;
+#[cfg(feature = "mqtt")]
+pub(crate) use self::commands::check_idempotency_key;
 pub use self::enrol::Enrolled;
-pub use self::fleet::DEFAULT_COMMAND_EXPIRY;
 pub use self::provision::{Credential, MAX_BATCH, NewDevice, PublicKeys};
+#[cfg(feature = "http")]
+pub(crate) use self::tokens::hash_if_named;
 use crate::core::Policy;
 use crate::folder::{Folder, Seeds};
+use crate::store::Caller;
 use crate::sys::{files, system_secret};
 use crate::{Config, Database, Error, Result, Store, Timestamp, config};
 
@@ -138,11 +148,18 @@ impl Gateway {
     pub fn try_clone(&self) -> Result<Self> {
         let folder = self.folder().cloned();
         let folder = folder.ok_or_else(|| Error::refused("a gateway in memory has one handle"))?;
-        let store = match self.database() {
+        let mut store = match self.database() {
             Some(database) => Store::shared(database, &folder.0),
             None => database::open_local(&folder)?,
         };
+        store.set_caller(self.store.caller().clone());
         Ok(Self { home: Home::Folder(folder), config: self.config.clone(), store })
+    }
+
+    /// Names who makes the changes through this handle, for the event log. At first that is
+    /// `program`.
+    pub fn act_as(&mut self, actor: &str) {
+        self.store.set_caller(Caller { actor: actor.into(), ..self.store.caller().clone() });
     }
 
     /// The configuration in force for this handle.
@@ -156,6 +173,12 @@ impl Gateway {
         let warnings = self.check_config(&config)?;
         self.config = config;
         Ok(warnings)
+    }
+
+    /// For a configuration that a server has checked already.
+    #[cfg(feature = "http")]
+    pub(crate) fn adopt_config(&mut self, config: Config) {
+        self.config = config;
     }
 
     pub(crate) fn folder(&self) -> Option<&Folder> {

@@ -9,11 +9,12 @@ use fyber_proto::{DeviceId, GatewayKey, KeyId, Secret, Suite};
 use zeroize::Zeroizing;
 
 use super::Gateway;
+use super::tags::check_tags;
 use crate::config::find_class;
 use crate::name::fold;
 use crate::store::{Enrolment, NodeKey};
 use crate::sys::files;
-use crate::{Error, Result, check_device_name};
+use crate::{Error, Result, Tag, check_device_name};
 
 /// The most devices in one batch.
 pub const MAX_BATCH: usize = 100_000;
@@ -29,12 +30,14 @@ pub struct NewDevice {
     pub name: String,
     /// In any case. Without one, the configuration's default.
     pub class: Option<String>,
+    /// Its first tags.
+    pub tags: Vec<Tag>,
 }
 
 impl NewDevice {
     /// A device of the default class.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), class: None }
+        Self { name: name.into(), class: None, tags: Vec::new() }
     }
 
     /// Sets the class.
@@ -60,6 +63,7 @@ pub struct PublicKeys {
 pub(super) struct Planned<'a> {
     pub(super) name: &'a str,
     pub(super) class: &'a str,
+    pub(super) tags: &'a [Tag],
     suites: &'a [Suite],
 }
 
@@ -85,14 +89,18 @@ impl PublicKeys {
         check_device_name(name)?;
         let class = class.filter(|class| !class.trim().is_empty());
         let (class, suites) = find_class(&self.classes, class.unwrap_or(&self.default_class))?;
-        Ok(Planned { name, class, suites })
+        Ok(Planned { name, class, tags: &[], suites })
+    }
+
+    pub(super) fn plan_new<'a>(&'a self, device: &'a NewDevice) -> Result<Planned<'a>> {
+        check_tags(&device.tags)?;
+        Ok(Planned { tags: &device.tags, ..self.plan(&device.name, device.class.as_deref())? })
     }
 
     pub(super) fn plan_batch<'a>(&'a self, devices: &'a [NewDevice]) -> Result<Vec<Planned<'a>>> {
         let mut names = BatchNames::default();
         let plan = |(index, device): (usize, &'a NewDevice)| {
-            let planned = self.plan(&device.name, device.class.as_deref());
-            planned
+            self.plan_new(device)
                 .and_then(|planned| names.add(planned.name).map(|()| planned))
                 .map_err(Error::at(index))
         };
@@ -129,6 +137,7 @@ impl Planned<'_> {
             name: self.name.to_owned(),
             class: self.class.to_owned(),
             id: credential.device_id(),
+            tags: self.tags.to_vec(),
             keys: credential.gateway_keys().map(key).collect::<Result<_>>()?,
         })
     }

@@ -4,13 +4,12 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use fyber_proto::update::ImageHasher;
-
 use super::Gateway;
 use super::steps::{are_many, in_steps, run_again};
+use super::tags::folded;
 use crate::core::job::DeviceRow;
-use crate::store::{Candidate, Store, Sweep};
-use crate::{Error, Result, RolloutInfo, RolloutOptions, UpdateInfo};
+use crate::store::{Candidate, Store, Sweep, lot};
+use crate::{Error, Result, RolloutInfo, RolloutOptions, Selector, UpdateInfo};
 
 /// Each node that is told of a rollout reports at once, so they are told no faster than this.
 const REST_PER_NOTICE: Duration = Duration::from_millis(1);
@@ -29,14 +28,50 @@ impl Gateway {
         percent: u8,
         options: &RolloutOptions,
     ) -> Result<RolloutInfo> {
+        self.deploy_following(version, names, None, percent, options)
+    }
+
+    /// [`deploy`](Self::deploy) to the devices that match. If `selector` has tags, a device that comes
+    /// to match by gaining one joins too, with a chance of `percent`, until the rollout is cancelled.
+    pub fn deploy_to(
+        &mut self,
+        version: &str,
+        selector: &Selector,
+        percent: u8,
+        options: &RolloutOptions,
+    ) -> Result<RolloutInfo> {
+        let (names, follows) = (self.select(selector)?, folded(selector));
+        let follows = Some(&follows).filter(|selector| !selector.tags.is_empty());
+        self.deploy_following(version, &names, follows, percent, options)
+    }
+
+    fn deploy_following(
+        &mut self,
+        version: &str,
+        names: &[impl AsRef<str>],
+        follows: Option<&Selector>,
+        percent: u8,
+        options: &RolloutOptions,
+    ) -> Result<RolloutInfo> {
         check("the percentage", Some(percent), 1..=100)?;
         check_options(options)?;
-        // Whatever an interrupted cancel has left must not come back to life.
-        self.sweep(version, Sweep::Cancel)?;
-        let joining = choose(version, self.candidates(version, names)?, percent);
-        let now = self.now();
-        self.store.open_rollout(version, options, now)?;
-        self.sweep(version, Sweep::Outdone)?;
+        let is_limited = self.store.caller().within.is_some();
+        if is_limited && *options != RolloutOptions::default() {
+            return Err(Error::forbidden("a rollout's options need a token for the whole fleet"));
+        }
+        // SECURITY: A limited token only adds its devices to a rollout that others are in.
+        let steers = !(is_limited && self.store.has_rollout(version)?);
+        if steers {
+            // Whatever an interrupted cancel has left must not come back to life.
+            self.sweep(version, Sweep::Cancel)?;
+        }
+        let (joining, now) =
+            (choose(version, self.candidates(version, names)?, percent), self.now());
+        if steers {
+            let follows = follows.filter(|_| !is_limited);
+            self.store.open_rollout(version, follows, percent, options, now)?;
+            self.sweep(version, Sweep::Outdone)?;
+        }
         self.tell(&joining, |store, some| store.join_rollout(version, some, now))?;
         self.rollout(version)
     }
@@ -44,6 +79,7 @@ impl Gateway {
     /// Offers `version` again to those of `names` that have failed or reverted in its rollout, and
     /// returns how many they are.
     pub fn retry_update(&mut self, version: &str, names: &[impl AsRef<str>]) -> Result<usize> {
+        self.rollout(version)?;
         self.store.check_uncancelled(version)?;
         let (named, now) = (self.candidates(version, names)?, self.now());
         let mut rows = self.store.to_sweep(version, Sweep::Retry)?;
@@ -54,7 +90,7 @@ impl Gateway {
 
     /// Stops downloads where they are, and tells no more devices to install.
     pub fn pause_rollout(&mut self, version: &str) -> Result<RolloutInfo> {
-        self.store.pause_rollout(version)?;
+        self.store.pause_rollout(version, self.now())?;
         self.sweep(version, Sweep::Notify)?;
         self.rollout(version)
     }
@@ -67,14 +103,14 @@ impl Gateway {
         options: &RolloutOptions,
     ) -> Result<RolloutInfo> {
         check_options(options)?;
-        self.store.resume_rollout(version, options)?;
+        self.store.resume_rollout(version, options, self.now())?;
         self.sweep(version, Sweep::Notify)?;
         self.rollout(version)
     }
 
     /// Ends a rollout. A device that has been told to install goes on, and its outcome is recorded.
     pub fn cancel_rollout(&mut self, version: &str) -> Result<RolloutInfo> {
-        self.store.cancel_rollout(version)?;
+        self.store.cancel_rollout(version, self.now())?;
         self.sweep(version, Sweep::Cancel)?;
         self.rollout(version)
     }
@@ -96,11 +132,7 @@ impl Gateway {
 
     /// In order, and each once.
     fn candidates(&self, version: &str, names: &[impl AsRef<str>]) -> Result<Vec<Candidate>> {
-        let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-        let mut candidates = self.store.candidates(version, &names)?;
-        candidates.sort_unstable();
-        candidates.dedup();
-        Ok(candidates)
+        self.store.candidates(version, &Vec::from_iter(names.iter().map(AsRef::as_ref)))
     }
 
     pub(super) fn sweep(&mut self, version: &str, sweep: Sweep) -> Result<()> {
@@ -124,16 +156,10 @@ impl Gateway {
     }
 }
 
-/// The devices that bring the members among `candidates` up to `percent`. Each version has an order
-/// of its own, so that the same devices do not always go first.
+/// The devices that bring the members among `candidates` up to `percent`.
 fn choose(version: &str, mut candidates: Vec<Candidate>, percent: u8) -> Vec<DeviceRow> {
     let share = (candidates.len() * usize::from(percent)).div_ceil(100);
-    candidates.sort_by_cached_key(|candidate| {
-        let mut lot = ImageHasher::new();
-        lot.absorb(&candidate.row.0.to_le_bytes());
-        lot.absorb(version.as_bytes());
-        (!candidate.is_member, lot.finish())
-    });
+    candidates.sort_by_cached_key(|candidate| (!candidate.is_member, lot(version, candidate.row)));
     let chosen = candidates.iter().take(share).filter(|candidate| !candidate.is_member);
     let mut rows: Vec<_> = chosen.map(|candidate| candidate.row).collect();
     rows.sort_unstable();

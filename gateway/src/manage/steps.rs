@@ -44,6 +44,16 @@ pub(super) fn in_steps<T>(
     Ok(())
 }
 
+/// [`in_steps`] for a change that returns how many devices it has changed. It returns their sum.
+pub(super) fn count_in_steps<T>(
+    devices: &[T],
+    mut change: impl FnMut(&[T]) -> Result<usize>,
+) -> Result<usize> {
+    let mut count = 0;
+    in_steps(devices, run_again, |some| change(some).map(|changed| count += changed))?;
+    Ok(count)
+}
+
 /// Runs one of many transactions, and then leaves the store to others for a moment.
 pub(super) fn step<T>(change: impl FnOnce() -> Result<T>) -> Result<T> {
     let start = Instant::now();
@@ -60,6 +70,7 @@ fn annotate(mut error: Error, note: &str) -> Error {
         Error::Store { cause }
         | Error::DatabaseAway { cause }
         | Error::InDoubt { cause }
+        | Error::Forbidden { cause }
         | Error::Refused { cause } => *cause = format!("{cause}. {note}"),
         other => tracing::warn!("{other}. {note}"),
     }

@@ -26,7 +26,7 @@ use self::network::Network;
 use self::store_thread::{Request, StoreThread};
 use crate::core::Core;
 use crate::sys::{runtime, spawn_thread, system_secret};
-use crate::{Error, Gateway, Result, ServerStatus, Timestamp};
+use crate::{Config, Error, Gateway, Result, ServerStatus, Timestamp};
 
 /// A gateway that is bound to its addresses, and ready to run.
 pub struct Server {
@@ -42,6 +42,7 @@ impl Server {
     /// addresses. Datagrams queue up from now on.
     pub fn bind(mut gateway: Gateway, listen: &[SocketAddr]) -> Result<Self> {
         let (lock, seeds) = gateway.prepare_to_serve()?;
+        gateway.act_as("gateway");
         let config = gateway.config();
         let (sockets, addresses) =
             socket::bind_all(if listen.is_empty() { &config.listen } else { listen })?;
@@ -52,6 +53,7 @@ impl Server {
         let status = Mutex::new(initial_status(&addresses));
         let shared = Arc::new(Shared {
             status,
+            config: Mutex::new(config.clone()),
             stop: Notify::new(),
             store_is_alive: true.into(),
             #[cfg(feature = "testing")]
@@ -133,6 +135,11 @@ impl Handle {
         self.shared.status().clone()
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn config(&self) -> Config {
+        self.shared.config().clone()
+    }
+
     #[cfg(feature = "testing")]
     pub(crate) fn shift_clock(&self, millis: i64) {
         self.shared.clock_shift.store(millis, Ordering::Relaxed);
@@ -152,6 +159,8 @@ impl Handle {
 #[derive(Debug)]
 struct Shared {
     status: Mutex<ServerStatus>,
+    /// The configuration in force.
+    config: Mutex<Config>,
     stop: Notify,
     store_is_alive: AtomicBool,
     #[cfg(feature = "testing")]
@@ -166,6 +175,10 @@ impl Shared {
     /// Whether the store thread has reported since the last call.
     fn take_sign_of_life(&self) -> bool {
         self.store_is_alive.swap(false, Ordering::Relaxed)
+    }
+
+    fn config(&self) -> MutexGuard<'_, Config> {
+        self.config.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn status(&self) -> MutexGuard<'_, ServerStatus> {

@@ -15,7 +15,7 @@ use crate::core::{Change, Job, Policy, Report};
 use crate::folder::{Seeds, ServerLock};
 use crate::store::Pruned;
 use crate::sys::Throttle;
-use crate::{Config, Error, Gateway, Result, Timestamp};
+use crate::{Config, Error, EventKind, Gateway, Result, Timestamp};
 
 /// How often the operator's changes are looked for.
 const WATCH_PERIOD: Duration = Duration::from_millis(100);
@@ -247,30 +247,21 @@ impl StoreThread {
 
     fn reload(&mut self, outbox: &Outbox) {
         let Some(path) = self.gateway.folder().map(|folder| folder.config()) else { return };
-        let Config { listen, database, .. } = self.gateway.config().clone();
-        #[cfg(feature = "http")]
-        let http = self.gateway.config().http.clone();
-        #[cfg(feature = "mqtt")]
-        let mqtt = self.gateway.config().mqtt.clone();
+        let old = self.gateway.config().clone();
         let result = Config::read(path).and_then(|config| self.gateway.set_config(config));
         match &result {
             Ok(warnings) => {
                 self.send_policy(outbox);
                 warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                if self.gateway.config().listen != listen {
-                    tracing::warn!("the change to `listen` takes effect only after a restart");
+                let new = self.gateway.config().clone();
+                for part in changes_that_need_a_restart(&old, &new) {
+                    tracing::warn!("the change to {part} takes effect only after a restart");
                 }
-                if self.gateway.config().database != database {
-                    tracing::warn!("the change to `database` takes effect only after a restart");
+                if new != old {
+                    let (data, now) = (serde_json::json!({}), Timestamp::now());
+                    self.gateway.store().log_change(EventKind::ConfigReloaded, "", data, now);
                 }
-                #[cfg(feature = "http")]
-                if self.gateway.config().http != http {
-                    tracing::warn!("the change to [http] takes effect only after a restart");
-                }
-                #[cfg(feature = "mqtt")]
-                if self.gateway.config().mqtt != mqtt {
-                    tracing::warn!("the change to [mqtt] takes effect only after a restart");
-                }
+                *self.shared.config() = new;
                 tracing::info!("configuration reloaded");
             }
             Err(cause) => tracing::error!("keeping the old configuration: {cause}"),
@@ -279,16 +270,15 @@ impl StoreThread {
     }
 
     fn apply_retention(&mut self) {
-        let retention = self.gateway.config().retention;
+        let &Config { retention, events, .. } = self.gateway.config();
         let store = self.gateway.store();
         let now = Instant::now();
         self.next_prune = now + PRUNE_PERIOD;
         if store.check_in_use().is_err() {
             return;
         }
-        if now - self.aged_until
-            >= retention.max_age.map_or(AGE_PERIOD, |age| AGE_PERIOD.min(age / 10))
-        {
+        let shortest_age = retention.max_age.unwrap_or(Duration::MAX).min(events.max_age);
+        if now - self.aged_until >= AGE_PERIOD.min(shortest_age / 10) {
             let aged = store.age(now - std::mem::replace(&mut self.aged_until, now));
             self.age_failure = aged.err().map(|cause| cause.to_string());
         }
@@ -311,6 +301,11 @@ impl StoreThread {
             Err(cause) => failure = Some(cause.to_string()),
             _ => (),
         }
+        match store.drop_orphaned_retractions().and_then(|()| store.prune_events(&events)) {
+            Ok(true) => self.next_prune = Instant::now() + now.elapsed(),
+            Ok(false) => (),
+            Err(cause) => failure = failure.or(Some(cause.to_string())),
+        }
         self.report_retention(failure);
     }
 
@@ -324,4 +319,18 @@ impl StoreThread {
         }
         self.shared.status().retention_error = failure;
     }
+}
+
+fn changes_that_need_a_restart(old: &Config, new: &Config) -> impl Iterator<Item = &'static str> {
+    let parts = [
+        ("`listen`", old.listen != new.listen),
+        ("`database`", old.database != new.database),
+        #[cfg(feature = "http")]
+        ("[http]", old.http != new.http),
+        #[cfg(feature = "mqtt")]
+        ("[mqtt]", old.mqtt != new.mqtt),
+        #[cfg(feature = "webhooks")]
+        ("[webhooks]", old.webhooks != new.webhooks),
+    ];
+    parts.into_iter().filter_map(|(part, has_changed)| has_changed.then_some(part))
 }

@@ -52,6 +52,10 @@ pub(super) fn lock(db: &Db, devices: impl IntoIterator<Item = DeviceRow>) -> Sql
 }
 
 impl Ledger {
+    pub(super) fn has(&self, device: DeviceRow) -> bool {
+        self.0.binary_search_by_key(&device, |activity| activity.device).is_ok()
+    }
+
     pub(super) fn mark_seen(
         &mut self,
         device: DeviceRow,

@@ -1,7 +1,15 @@
 //! What the HTTP output needs beyond what an operator does.
 
-use super::{Interrupt, Store, commands, damaged, readings, registry};
-use crate::{CommandInfo, Result, Timestamp};
+use super::{Interrupt, Log, Store, damaged, events, readings};
+use crate::Result;
+
+/// How one log's delivery to one webhook goes.
+pub(crate) struct Delivery {
+    pub(crate) webhook: String,
+    pub(crate) log: String,
+    pub(crate) failures: u64,
+    pub(crate) is_failing: bool,
+}
 
 impl Store {
     /// Makes the query under way fail, from another thread.
@@ -9,47 +17,34 @@ impl Store {
         self.db.interrupt()
     }
 
-    /// Each consumer that has saved a cursor, and how many readings have been stored past it.
-    pub(crate) fn backlogs(&self) -> Result<Vec<(String, u64)>> {
+    /// Each consumer that has saved a cursor, and how many entries have been stored past it.
+    pub(crate) fn backlogs(&self, log: Log) -> Result<Vec<(String, u64)>> {
         self.read(|db| {
-            let last = readings::last_id(db)?.cast_unsigned();
-            let all = db.all("SELECT name, position FROM cursors ORDER BY name", (), |row| {
+            let last = match log {
+                Log::Readings => readings::last_id(db)?,
+                Log::Events => events::last_id(db)?,
+            };
+            let sql = format!("SELECT name, position FROM {} ORDER BY name", log.cursors());
+            let all = db.all(&sql, (), |row| {
                 Ok(damaged::skip(row.unpack::<(String, u64)>(), || "a cursor".into()))
             })?;
-            Ok(all
-                .into_iter()
-                .flatten()
-                .map(|(name, at)| (name, last.saturating_sub(at)))
-                .collect())
+            let backlog = |(name, at)| (name, last.cast_unsigned().saturating_sub(at));
+            Ok(all.into_iter().flatten().map(backlog).collect())
         })
     }
 
-    /// The first `limit` commands past the id `after`. 0 is the start, in either order.
-    pub(crate) fn command_page(
-        &self,
-        device: Option<&str>,
-        after: u64,
-        limit: usize,
-        newest_first: bool,
-        now: Timestamp,
-    ) -> Result<Vec<CommandInfo>> {
-        let after = after.min(1 << 62).cast_signed();
-        let (low, high, order) = match newest_first {
-            false => (after + 1, i64::MAX, "ASC"),
-            true => (1, if after == 0 { i64::MAX } else { after - 1 }, "DESC"),
-        };
+    pub(crate) fn deliveries(&self) -> Result<Vec<Delivery>> {
+        let sql = "SELECT name, log, failures, failing FROM webhooks ORDER BY name, log";
         self.read(|db| {
-            let row = device.map(|name| registry::row(db, name)).transpose()?;
-            let of_device = if row.is_some() { "device = ?" } else { "CAST(? AS BIGINT) IS NULL" };
-            let filter = format!(
-                "c.id IN (SELECT id FROM commands WHERE {of_device} AND id BETWEEN ? AND ?
-                          ORDER BY id {order} LIMIT ?)"
-            );
-            let mut page = commands::select(db, &filter, (row, low, high, limit), now)?;
-            if newest_first {
-                page.reverse();
-            }
-            Ok(page)
+            let all =
+                db.all(sql, (), |row| Ok(damaged::skip(row.unpack(), || "a webhook".into())))?;
+            let describe = |(webhook, log, failures, is_failing)| Delivery {
+                webhook,
+                log,
+                failures,
+                is_failing,
+            };
+            Ok(all.into_iter().flatten().map(describe).collect())
         })
     }
 }

@@ -76,6 +76,12 @@ pub(super) fn value_rules() -> Vec<Rule> {
         rule("readings", &format!("id > 0 AND number >= 0 AND {has_value}"), bad),
         rule("newest", &format!("reading >= 0 AND {has_value}"), bad),
         rule("cursors", "position >= 0", bad),
+        rule("event_cursors", "position >= 0", bad),
+        rule("event_log", "id > 0", bad),
+        rule("settings", &format!("{has_value} AND {}", fit(&["key_digest", "digest"], 32)), bad),
+        rule("settings", &fit(&["precedence"], 31), bad),
+        rule("setting_states", &fit(&["digest"], 32), bad),
+        rule("rollout_tags", "percent BETWEEN 1 AND 100", bad),
         rule(
             "rollouts",
             &format!(
@@ -109,6 +115,7 @@ pub(super) fn reference_rules() -> Vec<Rule> {
     rules.extend([
         rule("devices", "id IN (SELECT device FROM activity)", "lack their row of `activity`"),
         rule("readings", "sensor IN (SELECT id FROM sensors)", "belong to no sensor"),
+        rule("event_log", "device IS NULL OR device IN (SELECT id FROM devices)", "belong to no device"),
         rule("updates", "version IN (SELECT version FROM rollouts)", "belong to no rollout"),
         rule(
             "readings",
@@ -122,7 +129,7 @@ pub(super) fn reference_rules() -> Vec<Rule> {
     rules
 }
 
-const OF_A_DEVICE: [&str; 9] = [
+const OF_A_DEVICE: [&str; 12] = [
     "activity",
     "closed_streams",
     "node_keys",
@@ -132,6 +139,9 @@ const OF_A_DEVICE: [&str; 9] = [
     "readings",
     "newest",
     "updates",
+    "tags",
+    "setting_states",
+    "overdue",
 ];
 
 impl Store {

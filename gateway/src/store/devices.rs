@@ -2,10 +2,12 @@
 //!
 //! One statement fetches all of a device, so that no commit can fall between its parts.
 
+use fyber_proto::setting::Summary;
 use fyber_proto::{Secret, Suite, SuiteSet, TicketId};
 use zeroize::Zeroizing;
 
 use super::rollouts::update_waiting;
+use super::settings::settings_waiting;
 use super::sql::{Db, Params, Row, SqlResult, missing_row};
 use crate::core::job::{Device, DeviceRow, FindDevice, KeyState, Registration, Ticket};
 
@@ -19,6 +21,8 @@ macro_rules! select {
                  k.suite, k.gateway_key, k.generation, k.candidate_generation, k.rotate,
                  d.can_update, ",
             update_waiting!(),
+            ", d.suspended IS NOT NULL, d.settings_summary, ",
+            settings_waiting!(),
             $extra,
             " FROM devices d LEFT JOIN tickets t ON t.device = d.id
               LEFT JOIN node_keys k ON k.device = d.id ",
@@ -30,7 +34,9 @@ macro_rules! select {
 const TICKET: usize = 7;
 const KEYS: usize = 13;
 const UPDATES: usize = 18;
-const EXTRA: usize = 20;
+const SUSPENDED: usize = 20;
+const SETTINGS: usize = 21;
+const EXTRA: usize = 23;
 
 /// A node's last boot count and number, and when it was last suspected of having a clone.
 #[derive(Clone, Copy, Default)]
@@ -82,11 +88,14 @@ pub(super) fn each_unrevoked(db: &Db, mut visit: impl FnMut(&Device)) -> SqlResu
     })
 }
 
-/// The devices whose revisions are above `after`, oldest change first.
+/// The devices whose revisions are above `after`, oldest change first, and then the erased ones.
 pub(super) fn changed(db: &Db, after: i64) -> SqlResult<Vec<Device>> {
     let mut all = Vec::new();
     let sql = select!("", "WHERE d.revision > ? ORDER BY d.revision, d.id");
     each(db, sql, [after], |device| all.push(device))?;
+    let sql = "SELECT id FROM erased_devices WHERE revision > ?";
+    // SECURITY: An erased device's session ends, even if its revocation was never seen.
+    all.extend(db.all(sql, [after], |row| Ok(locked_out(row.get(0)?, "")))?);
     Ok(all)
 }
 
@@ -136,6 +145,9 @@ fn locked_out(row: DeviceRow, name: &str) -> Device {
         command_waiting: false,
         can_update: false,
         update_waiting: false,
+        suspended: false,
+        settings: None,
+        settings_waiting: false,
     }
 }
 
@@ -176,6 +188,10 @@ fn read_device(from: &dyn Row) -> SqlResult<Device> {
         command_waiting,
         can_update,
         update_waiting,
+        suspended: from.get(SUSPENDED)?,
+        // One that is damaged only makes the node report.
+        settings: from.get::<Option<u32>>(SETTINGS).unwrap_or_default().map(Summary),
+        settings_waiting: from.get(SETTINGS + 1)?,
     })
 }
 

@@ -1,5 +1,6 @@
 //! The registry as an operator sees it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fyber_proto::DeviceId;
@@ -7,9 +8,9 @@ use fyber_proto::DeviceId;
 use super::damaged::{self, Lenient};
 use super::retention::tally::Tally;
 use super::sql::{Row, SqlResult, missing_row};
-use super::{Store, commands, devices, history, registry};
+use super::{Store, commands, devices, history, registry, tags};
 use crate::core::CLOCK_SLACK_MILLIS;
-use crate::core::job::{Device, KeyState};
+use crate::core::job::{Device, DeviceRow, KeyState};
 use crate::core::keys::may_support;
 use crate::{DeviceDetails, DeviceInfo, DeviceKey, Failure, Reset, Result, Timestamp};
 
@@ -20,7 +21,8 @@ const SELECT: &str = "
         d.firmware, d.interval_seconds, d.enrolled, d.clone_warning, d.failure_time, d.failure,
         a.stored, a.lost,
         (SELECT count(*) FROM commands WHERE device = d.id AND finished IS NULL AND expires > ?1),
-        d.credential_id, d.folded_name, r.time, r.boot, r.cause, r.addresses
+        d.credential_id, d.folded_name, r.time, r.boot, r.cause, r.addresses,
+        d.suspended IS NOT NULL, d.id
     FROM devices d JOIN activity a ON a.device = d.id
     LEFT JOIN node_keys k ON k.device = d.id AND k.suite = d.suite
     LEFT JOIN resets r ON r.device = d.id";
@@ -29,19 +31,23 @@ impl Store {
     pub(crate) fn devices(&self, now: Timestamp) -> Result<Vec<DeviceInfo>> {
         let sql = format!("{SELECT} ORDER BY d.folded_name");
         let mut all = Vec::new();
-        let visit = |row: &dyn Row| {
-            all.extend(damaged::skip(read(row, now), || "a device".into()));
-            Ok(())
-        };
-        self.read(|db| Ok(db.each(&sql, [now], visit)?))?;
+        self.read(|db| {
+            let mut tags = tags::of_all(db)?;
+            Ok(db.each(&sql, [now], |row| {
+                all.extend(damaged::skip(read(row, &mut tags, now), || "a device".into()));
+                Ok(())
+            })?)
+        })?;
+        all.retain(|device| device.has_tags(&self.caller().within));
         Ok(all)
     }
 
     pub(crate) fn device(&self, name: &str, now: Timestamp) -> Result<DeviceDetails> {
         self.read(|db| {
             let row = registry::row(db, name)?;
+            let mut tags = tags::of_each(db, &[row])?;
             let found = db.first(&format!("{SELECT} WHERE d.id = ?2"), (now, row), |row| {
-                Ok((read(row, now)?, DeviceId(row.get(16)?)))
+                Ok((read(row, &mut tags, now)?, DeviceId(row.get(16)?)))
             })?;
             let (info, id) = found.ok_or_else(missing_row)?;
             let device = devices::load(db, row)?;
@@ -62,21 +68,29 @@ impl Store {
     }
 }
 
-fn read(row: &dyn Row, now: Timestamp) -> SqlResult<DeviceInfo> {
+fn read(
+    row: &dyn Row,
+    tags: &mut BTreeMap<DeviceRow, tags::Tags>,
+    now: Timestamp,
+) -> SqlResult<DeviceInfo> {
     // The folded name finds the device as well.
     let name: String = row.get(0).or_else(|_| row.get(17))?;
+    let tags = tags.remove(&row.get(23)?).unwrap_or_default();
     let row = Lenient { row, subject: || format!("the device {name:?}") };
     let last_seen: Option<Timestamp> = row.get(3);
     let revoked: bool = row.get(4);
+    let suspended: bool = row.get(22);
     let interval_seconds: Option<u32> = row.get(8);
     let failure = Option::zip(row.get(11), row.get(12));
     Ok(DeviceInfo {
         name: row.get_or(0, name.clone()),
         class: row.get(1),
+        tags,
         suite: row.get(2),
         last_seen,
         revoked,
-        overdue: !revoked
+        suspended,
+        overdue: !(revoked || suspended)
             && last_seen
                 .zip(interval_seconds)
                 .is_some_and(|(seen, interval)| is_overdue(seen, interval, now)),

@@ -1,13 +1,17 @@
-//! What an operator is told about a device's link: events and warnings.
+//! The recent history of each device's link, and the warnings that come of it.
 
 use std::net::SocketAddr;
 
+use serde_json::json;
+
 use super::damaged::Lenient;
 use super::devices::Boots;
+use super::events::Entry;
 use super::sql::{Db, SqlResult};
-use crate::LinkEvent;
 use crate::core::job::{Device, DeviceRow, NoteReset};
+use crate::{EventKind, LinkEvent};
 
+/// Of handshakes, and as many again of all else, so that routine crowds out nothing.
 const EVENTS_KEPT: i64 = 50;
 /// A fault that goes on is noted again after this long, so that it crowds out nothing else.
 const REPEAT_MILLIS: u64 = 3_600_000;
@@ -60,9 +64,11 @@ pub(super) fn record(
         (row, now, event.name(), detail),
     )?;
     db.run(
-        "DELETE FROM events
-         WHERE device = ?1 AND number = (SELECT max(number) FROM events WHERE device = ?1) - ?2",
-        (row, EVENTS_KEPT),
+        "DELETE FROM events WHERE device = ?1 AND number = (
+             SELECT number FROM events
+             WHERE device = ?1 AND (kind IN ('full', 'resume', 'rekey')) = ?2
+             ORDER BY number DESC LIMIT 1 OFFSET ?3)",
+        (row, matches!(event, Event::Full | Event::Resume | Event::Rekey), EVENTS_KEPT),
     )
 }
 
@@ -96,7 +102,10 @@ pub(super) fn note_reset(db: &Db, reset: &NoteReset, now: i64) -> SqlResult<()> 
     if changed == 0 {
         return Ok(());
     }
-    record(db, device, Event::Reset, &format!("boot {boot}: {cause}"), now)
+    let detail = format!("boot {boot}: {cause}");
+    let data = json!({ "boot": boot, "cause": cause.name(), "addresses": addresses.join(" ") });
+    Entry::new(EventKind::Reset, &detail).of(device).with(data).rationed(db, now)?;
+    record(db, device, Event::Reset, &detail, now)
 }
 
 /// One node's boot count only rises, and it draws one number at each boot.
@@ -126,5 +135,7 @@ pub(super) fn note_boot(
     );
     db.run("UPDATE devices SET clone_warning = ? WHERE id = ?", (now, row))?;
     let detail = format!("boot {count} from {address}, after another boot {last_count}");
+    let data = json!({ "address": address });
+    Entry::new(EventKind::CloneWarning, &detail).of(row).with(data).happened(db, now);
     record(db, row, Event::Clone, &detail, now)
 }

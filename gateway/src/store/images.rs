@@ -4,10 +4,11 @@
 use bytesize::ByteSize;
 use fyber_proto::update::{ContentId, Manifest, ManifestId};
 
+use super::events::Entry;
 use super::sql::{Db, Fault, Row, SqlResult};
 use super::{Store, damaged, rollouts};
 use crate::core::job::{Image, ReadImage};
-use crate::{Error, ImageInfo, Package, Result, Timestamp};
+use crate::{Error, EventKind, ImageInfo, Package, Result, Timestamp};
 
 pub(super) const CHUNK: usize = 16 << 10;
 /// How much of an image one transaction takes.
@@ -91,7 +92,8 @@ impl Store {
             );
             db.run(&sql, (id.0, now))?;
             let found = db.first(&format!("{SELECT} AND id = ?"), [id.0], describe)?;
-            found.ok_or_else(|| Error::refused("another command has removed the image; add it again"))
+            let removed = || Error::refused("another command has removed the image; add it again");
+            found.ok_or_else(removed).inspect(|it| entry(EventKind::ImageAdded, it).done(db, now))
         })
     }
 
@@ -102,15 +104,18 @@ impl Store {
     }
 
     /// Makes an image no longer count, and leaves its chunks to [`purge_images`](Self::purge_images).
-    pub(crate) fn withdraw_image(&mut self, board: &str, sequence: u64) -> Result<ImageInfo> {
+    pub(crate) fn withdraw_image(
+        &mut self,
+        board: &str,
+        sequence: u64,
+        now: Timestamp,
+    ) -> Result<ImageInfo> {
         let key = (board, sequence.to_be_bytes());
         self.operate(|db| {
             let sql = format!("{SELECT} AND board = ? AND sequence = ?");
-            let image = db.first(&sql, key, describe)?.ok_or_else(|| {
-                Error::refused(format!(
-                    "there is no image for {board:?} with the sequence {sequence}"
-                ))
-            })?;
+            let image = db.first(&sql, key, describe)?;
+            let image =
+                image.ok_or_else(|| Error::UnknownImage { board: board.into(), sequence })?;
             let version = &image.version;
             if target(db, version, board)?.is_some_and(|target| target.sequence == sequence)
                 && rollouts::has_work(db, version)?
@@ -122,6 +127,7 @@ impl Store {
             let sql =
                 "UPDATE images SET added = NULL, deployed = false WHERE board = ? AND sequence = ?";
             db.run(sql, key)?;
+            entry(EventKind::ImageRemoved, &image).done(db, now);
             Ok(image)
         })
     }
@@ -237,4 +243,11 @@ pub(super) fn damage(db: &Db, id: &[u8]) -> SqlResult<Option<String>> {
             && Package::hash_of(&signature) == signature_hash
     });
     Ok((!is_sound).then(|| format!("the image of {version:?} for {board:?}")))
+}
+
+fn entry(kind: EventKind, ImageInfo { version, board, sequence, .. }: &ImageInfo) -> Entry {
+    // As text, since it may take all of 64 bits.
+    let data =
+        serde_json::json!({ "version": version, "board": board, "sequence": sequence.to_string() });
+    Entry::new(kind, format!("{version} for {board}, with the sequence {sequence}")).with(data)
 }

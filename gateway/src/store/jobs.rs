@@ -8,7 +8,9 @@ use super::held::Held;
 use super::readings::Appender;
 use super::rollouts::Watch;
 use super::sql::{Access, Db, Fault, Lock, SqlError, SqlResult};
-use super::{Store, commands, devices, history, images, registry, rollouts, sessions};
+use super::{
+    Store, commands, devices, erasure, history, images, registry, rollouts, sessions, settings,
+};
 use crate::core::job::{Change, DeviceRow, Job, Poll, Polled, Report, Task};
 use crate::{Error, Result, Timestamp};
 
@@ -68,11 +70,12 @@ impl Store {
 
     /// The devices that operators have changed since the last call, or since the store was opened,
     /// and those with a command that is no longer held back for the clock. This is also when a
-    /// rollout pauses itself.
+    /// rollout pauses itself, and when a device is found to be overdue.
     pub fn changes(&mut self) -> Result<Vec<Change>> {
         self.check_files()?;
-        // Whatever makes this fail also fails jobs, and is reported then.
+        // Whatever makes these fail also fails jobs, and is reported then.
         let _ = self.review_rollouts();
+        let _ = self.survey();
         let Some(reported) = self.revision else {
             return self.start_watching().map(|()| Vec::new());
         };
@@ -185,6 +188,7 @@ fn changed_device(job: &Job) -> Option<DeviceRow> {
         Task::Describe(asked) => asked.query.device,
         Task::NodeKey(asked) => asked.query.device,
         Task::Reset(asked) => asked.query.device,
+        Task::Settings(asked) => asked.query.device,
         Task::Update(asked) => asked.query.device,
         Task::Fetch(asked) => asked.query.device,
         Task::NoteFailure(asked) => asked.query.device,
@@ -210,6 +214,11 @@ fn run<'a>(
     job: &'a Job,
 ) -> SqlResult<Report> {
     let now = job.unix_millis;
+    if let Some(device) = changed_device(job).filter(|&device| !ledger.has(device))
+        && erasure::is_erased(db, device)?
+    {
+        return Ok(job.failed());
+    }
     match &job.task {
         Task::FindDevice(_) | Task::FindTicket(_) | Task::ReadImage(_) => look_up(db, job),
         Task::Confirm(asked) => asked.answer(|query| sessions::confirm(db, ledger, query, now)),
@@ -226,6 +235,10 @@ fn run<'a>(
         }),
         Task::NodeKey(asked) => asked.answer(|query| sessions::register_key(db, query)),
         Task::Reset(asked) => asked.answer(|query| history::note_reset(db, query, now)),
+        Task::Settings(asked) => asked.answer(|query| {
+            ledger.mark_seen(query.device, query.address, now)?;
+            settings::report(db, query, now)
+        }),
         Task::Update(asked) => asked.answer(|query| {
             ledger.mark_seen(query.device, query.address, now)?;
             rollouts::report(db, watch, query, now)

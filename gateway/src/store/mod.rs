@@ -4,18 +4,24 @@
 //! transaction. Other processes may use the same database at the same time.
 
 mod activity;
+mod batches;
 #[cfg(feature = "http")]
 mod browse;
+mod caller;
 mod check;
 mod commands;
 mod copy;
+mod cursors;
 mod damaged;
 mod devices;
+mod erasure;
+mod events;
 mod fleet;
 mod held;
 mod history;
 mod images;
 mod jobs;
+mod life;
 #[cfg(feature = "mqtt")]
 mod newest;
 #[cfg(feature = "postgres")]
@@ -26,27 +32,39 @@ mod query;
 mod readings;
 mod registry;
 mod retention;
+mod retractions;
 mod rollouts;
 mod salvage;
 mod sensors;
 mod sessions;
+mod settings;
 mod shared;
 mod sql;
 mod sqlite;
+mod survey;
+mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tokens;
 
 use std::fmt;
 use std::path::PathBuf;
 
+pub(crate) use self::batches::Order;
+#[cfg(feature = "http")]
+pub(crate) use self::browse::Delivery;
+pub(crate) use self::caller::Caller;
+pub(crate) use self::cursors::Log;
 pub(crate) use self::images::IMAGE_STEP;
 #[cfg(feature = "mqtt")]
 pub(crate) use self::newest::Newest;
-pub(crate) use self::registry::{Enrolment, NodeKey};
+pub(crate) use self::registry::{Enrolment, Found, NodeKey};
 pub(crate) use self::retention::Pruned;
-pub(crate) use self::rollouts::{Candidate, Sweep};
+pub(crate) use self::rollouts::{Candidate, Sweep, lot};
 #[cfg(feature = "http")]
 pub(crate) use self::sql::Interrupt;
+#[cfg(any(feature = "mqtt", feature = "webhooks"))]
+pub(crate) use self::sql::Role;
 use self::sql::{Access, Db, Lock, SqlResult};
 use crate::sys::files;
 use crate::{Database, Error, Result};
@@ -72,6 +90,7 @@ pub struct Store {
     service_millis: Option<i64>,
     held: held::Held,
     watch: rollouts::Watch,
+    survey: survey::Survey,
     /// The readings that `max_size` takes next.
     round: Option<retention::Round>,
     /// Only a server keeps one.
@@ -101,6 +120,7 @@ impl Store {
             service_millis: None,
             held: Default::default(),
             watch: Default::default(),
+            survey: Default::default(),
             round: None,
             reserve: None,
             outage: None,
@@ -187,9 +207,4 @@ impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store").field("database", &self.database).finish_non_exhaustive()
     }
-}
-
-/// The id for a new row. The caller holds the table's lock. A deleted row's id may come again.
-fn next_id(db: &Db, table: &str) -> SqlResult<i64> {
-    db.value(&format!("SELECT coalesce(max(id), 0) + 1 FROM {table}"), ())
 }

@@ -9,8 +9,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::query::VALUE_COLUMNS;
 use super::readings::last_id;
-use super::sql::{Db, Row, SqlResult};
-use super::{Store, damaged, query, registry};
+use super::sql::{Db, Lock, Row, SqlResult};
+use super::{Log, Store, cursors, damaged, query, registry};
 use crate::core::job::DeviceRow;
 use crate::{Result, Value};
 
@@ -72,17 +72,19 @@ pub(crate) struct NewestStep {
 impl Store {
     /// Takes in the next few readings.
     pub(crate) fn update_newest(&mut self) -> Result<NewestStep> {
-        let after = self.cursor(CURSOR)?.cast_signed();
+        let after = self.cursor(Log::Readings, CURSOR)?.cast_signed();
         let last = last_id(&self.db)?;
         if after >= last {
             return Ok(NewestStep::default());
         }
         let (sieve, position) = self.read(|db| Ok(sift(db, after, last)?))?;
         self.write(|db| {
+            // An erasure holds this too, and so finds every row that is added here.
+            db.lock(Lock::Retention)?;
             for id in sieve.ids() {
                 db.run(UPDATE, (id, MAX_SENSORS, DELAY_MILLIS))?;
             }
-            query::save_cursor(db, CURSOR, position.cast_unsigned())?;
+            cursors::save(db, CURSOR, position.cast_unsigned())?;
             Ok(NewestStep { devices: winners(db, &sieve, after)?, position, last })
         })
     }
@@ -105,7 +107,7 @@ impl Store {
 
     pub(crate) fn forget_newest(&mut self, device: &str) -> Result<()> {
         let sql = "DELETE FROM newest WHERE device = ?";
-        self.write(|db| Ok(db.run(sql, [registry::row(db, device)?])?))
+        self.write(|db| Ok(db.run(sql, [registry::row_if_any(db, device)?])?))
     }
 }
 

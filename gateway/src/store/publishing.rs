@@ -1,33 +1,9 @@
-//! How far readings and commands have been published.
-
-use std::time::Duration;
+//! How far commands have been published.
 
 use super::{Store, activity, commands};
-use crate::core::job::DeviceRow;
-use crate::time::millis;
 use crate::{CommandInfo, CommandState, Result, Timestamp};
 
 impl Store {
-    /// Tries to become the leader, which is the one handle that publishes. It stays the leader
-    /// until it resigns or its connection is lost, after which its calls fail.
-    pub(crate) fn lead(&mut self) -> Result<bool> {
-        Ok(self.db.lead()?)
-    }
-
-    pub(crate) fn resign(&mut self) {
-        self.db.resign();
-    }
-
-    /// Moves a cursor, but never back, and keeps `max_age` from passing it until a server has run
-    /// for `hold` more.
-    pub(crate) fn hold_cursor(&mut self, name: &str, position: u64, hold: Duration) -> Result<()> {
-        let sql = "INSERT INTO cursors (name, position, held_until)
-                   VALUES (?1, ?2, (SELECT millis FROM service) + ?3)
-                   ON CONFLICT (name) DO UPDATE SET held_until = excluded.held_until,
-                       position = CASE WHEN cursors.position > ?2 THEN cursors.position ELSE ?2 END";
-        self.write(|db| Ok(db.run(sql, (name, position, millis(hold)))?))
-    }
-
     /// The oldest commands that are not in the state last published, with their idempotency keys.
     pub(crate) fn unpublished_commands(
         &mut self,
@@ -35,16 +11,7 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<(CommandInfo, Option<String>)>> {
         // An expiry is made final before it is published, whatever the clock does afterwards.
-        let sql = "SELECT device FROM commands WHERE finished IS NULL AND expires <= ? LIMIT ?";
-        let late: Vec<DeviceRow> =
-            self.db.all(sql, (now.unix_millis(), limit), |row| row.get(0))?;
-        if !late.is_empty() {
-            let close = |db: &_, row| commands::close_expired(db, row, now.unix_millis());
-            self.write(|db| {
-                activity::lock(db, late.iter().copied())?;
-                Ok(late.into_iter().try_for_each(|row| close(db, row))?)
-            })?;
-        }
+        self.close_late_commands(now, limit)?;
         self.read(|db| {
             // A damaged state could never be marked as published.
             let sql = format!(

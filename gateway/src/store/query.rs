@@ -4,12 +4,14 @@ use fyber_proto::StreamId;
 
 use super::damaged::{self, Lenient};
 use super::readings::{BLOCK_BITS, last_id};
-use super::sql::{Db, Fault, Row, SqlResult};
+use super::sql::{Conditions, Db, Fault, Row, SqlResult};
 use super::{Store, registry};
-use crate::{Page, ReadingQuery, Result, StoredReading, Timestamp, Value};
+use crate::{Page, ReadingQuery, Result, StoredReading, Tag, Timestamp, Value};
 
 const MAX_PAGE: usize = 100_000;
 const BLOCKS_AT_ONCE: usize = 256;
+/// The readings of a tag with more devices are found more quickly by reading each block whole.
+const MOST_LOOKED_UP: usize = 512;
 
 impl Store {
     pub(crate) fn readings(&self, query: &ReadingQuery) -> Result<Page> {
@@ -28,7 +30,15 @@ impl Store {
                 "SELECT id FROM blocks WHERE id BETWEEN ? AND ? AND latest >= ? AND earliest < ?
                  ORDER BY id {order} LIMIT {BLOCKS_AT_ONCE}"
             );
-            let select = select_in_block(db, device.is_some(), order);
+            let rare = rare_tag(db, query.tags.iter().chain(&db.caller.within))?;
+            let mut filter = Conditions::after((low, high, limit, &query.name, since, until))
+                .and_if("r.device = ?", device)
+                .tagged(db, "r.device", &query.tags)?;
+            if let Some(tag) = rare {
+                let sql = "r.device IN (SELECT device FROM tags WHERE key = ? AND value = ?)";
+                filter = filter.and(sql, [tag.key(), tag.value()]);
+            }
+            let select = select_in_block(db, device.is_some() || rare.is_some(), order, &filter);
 
             let (mut readings, mut room) = (Vec::new(), limit);
             let (mut first_block, mut last_block) = (low >> BLOCK_BITS, high >> BLOCK_BITS);
@@ -38,8 +48,8 @@ impl Store {
                 for block in &blocks {
                     let start = block << BLOCK_BITS;
                     let (low, high) = (low.max(start), high.min(start + (1 << BLOCK_BITS) - 1));
-                    let filter = (low, high, device, &query.name, since, until, room);
-                    let found = db.all(&select, filter, |row| {
+                    filter.rebind((low, high, room));
+                    let found = db.all(&select, &filter, |row| {
                         let id: u64 = row.get(0)?;
                         readings.extend(damaged::skip(read(db, row), || format!("reading {id}")));
                         Ok(id)
@@ -57,32 +67,36 @@ impl Store {
                     None => break,
                 }
             }
-            Ok(Page { readings, cursor: end.cast_unsigned(), more: false })
+            // The last id would tell a limited caller how busy the other devices are.
+            let cursor = match db.caller.within {
+                Some(_) => readings.last().map_or(query.after, |reading| reading.id),
+                None => end.cast_unsigned(),
+            };
+            Ok(Page { readings, cursor, more: false })
         })
     }
-
-    pub(crate) fn cursor(&self, name: &str) -> Result<u64> {
-        let sql = "SELECT position FROM cursors WHERE name = ?";
-        self.read(|db| Ok(db.first(sql, [name], |row| row.get(0))?.unwrap_or(0)))
-    }
-
-    pub(crate) fn save_cursor(&mut self, name: &str, position: u64) -> Result<()> {
-        self.write(|db| Ok(save_cursor(db, name, position)?))
-    }
 }
 
-pub(super) fn save_cursor(db: &Db, name: &str, position: u64) -> SqlResult<()> {
-    let sql = "INSERT INTO cursors (name, position) VALUES (?1, ?2)
-               ON CONFLICT (name) DO UPDATE SET position = ?2";
-    db.run(sql, (name, position))
+/// One of `tags` that few devices have.
+fn rare_tag<'a>(db: &Db, tags: impl Iterator<Item = &'a Tag>) -> SqlResult<Option<&'a Tag>> {
+    let sql =
+        "SELECT count(*) FROM (SELECT 1 FROM tags WHERE key = ? AND value = ? LIMIT ?) AS few";
+    for tag in tags {
+        if db.value::<usize>(sql, (tag.key(), tag.value(), MOST_LOOKED_UP))? < MOST_LOOKED_UP {
+            return Ok(Some(tag));
+        }
+    }
+    Ok(None)
 }
 
-pub(super) fn select_in_block(db: &Db, one_device: bool, order: &str) -> String {
-    let index = db.index_hint(one_device.then_some("readings_by_block_and_device"));
-    let device = match one_device {
-        true => "r.id >> 13 = CAST(?1 AS BIGINT) >> 13 AND r.device = ?3",
-        false => "CAST(?3 AS BIGINT) IS NULL",
-    };
+pub(super) fn select_in_block(
+    db: &Db,
+    by_device: bool,
+    order: &str,
+    filter: &Conditions,
+) -> String {
+    let index = db.index_hint(by_device.then_some("readings_by_block_and_device"));
+    let block = if by_device { "r.id >> 13 = CAST(?1 AS BIGINT) >> 13 AND" } else { "" };
     // Subqueries, since a planner might begin a join at the wrong end.
     format!(
         "SELECT r.id, (SELECT name FROM devices WHERE id = r.device),
@@ -90,10 +104,10 @@ pub(super) fn select_in_block(db: &Db, one_device: bool, order: &str) -> String 
              (SELECT nullif(unit, '') FROM sensors WHERE id = r.sensor),
              r.time, r.received, r.stream, r.number, {VALUE_COLUMNS}, r.device, r.sensor
          FROM readings r {index}
-         WHERE {device} AND r.id BETWEEN ?1 AND ?2
+         WHERE {block} r.id BETWEEN ?1 AND ?2 {filter}
              AND (CAST(?4 AS TEXT) IS NULL OR (SELECT name FROM sensors WHERE id = r.sensor) = ?4)
              AND coalesce(r.time, r.received) >= ?5 AND coalesce(r.time, r.received) < ?6
-         ORDER BY r.id {order} LIMIT ?7"
+         ORDER BY r.id {order} LIMIT ?3"
     )
 }
 

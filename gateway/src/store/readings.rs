@@ -154,7 +154,7 @@ impl<'a> Appender<'a> {
     }
 }
 
-fn value_cells(value: &Value) -> [Cell<'_>; 4] {
+pub(super) fn value_cells(value: &Value) -> [Cell<'_>; 4] {
     use Cell::Null;
     match value {
         Value::Integer(number) => [number.cell(), Null, Null, Null],

@@ -1,9 +1,14 @@
 //! Keys and tickets, as handshakes change them.
 
+use fyber_proto::SuiteSet;
+use serde_json::json;
+
 use super::activity::Ledger;
-use super::devices;
+use super::events::Entry;
 use super::history::{self, Event};
 use super::sql::{Db, SqlResult};
+use super::{devices, settings};
+use crate::EventKind;
 use crate::core::job::{Confirmation, Device, DeviceRow, FullProof, KeyState, RegisterKey, Ticket};
 
 pub(super) fn confirm(
@@ -21,6 +26,7 @@ pub(super) fn confirm(
         full,
         boot,
         can_update,
+        settings,
     } = confirmation;
     let (device, boots) = devices::load_with_boots(db, row)?;
     let ticket = device.ticket.as_ref().map(|ticket| ticket.id);
@@ -28,7 +34,7 @@ pub(super) fn confirm(
     let has_its_keys = device.epoch == epoch;
     // SECURITY: Nor does one that began before another replaced the ticket.
     let has_its_ticket = ticket == ticket_seen;
-    if device.revoked || !(has_its_keys && has_its_ticket) {
+    if device.is_locked_out() || !(has_its_keys && has_its_ticket) {
         return Ok(None);
     }
 
@@ -38,6 +44,11 @@ pub(super) fn confirm(
                 return Ok(None);
             };
             apply_proof(db, row, keys, &proof, new_ticket.is_some())?;
+            if device.supported == SuiteSet::EMPTY {
+                let detail = format!("with {} from {address}", proof.suite);
+                let data = json!({ "suite": proof.suite.name(), "address": address });
+                Entry::new(EventKind::FirstSeen, detail).of(row).with(data).rationed(db, now)?;
+            }
             (Event::Full, format!("{} and key {} from {address}", proof.suite, proof.gateway_key))
         }
         None if new_ticket.is_some() => (Event::Rekey, format!("from {address}")),
@@ -49,12 +60,16 @@ pub(super) fn confirm(
     if can_update.is_some_and(|can_update| can_update != device.can_update) {
         db.run("UPDATE devices SET can_update = ? WHERE id = ?", (can_update, row))?;
     }
+    let new_summary = settings.filter(|&summary| summary != device.settings);
+    if let Some(summary) = new_summary {
+        settings::note_summary(db, row, summary)?;
+    }
     ledger.mark_seen(row, address, now)?;
     history::record(db, row, event, &detail, now)?;
     if let Some(boot) = boot {
         history::note_boot(db, &device, boots, address, boot, now)?;
     }
-    let is_changed = full.is_some() || new_ticket.is_some();
+    let is_changed = full.is_some() || new_ticket.is_some() || new_summary.is_some();
     Ok(Some(Box::new(if is_changed { devices::load(db, row)? } else { device })))
 }
 

@@ -1,7 +1,7 @@
 //! What the gateway takes from the operating system: threads, time, randomness and files.
 
 pub(crate) mod files;
-#[cfg(any(feature = "mqtt", feature = "postgres"))]
+#[cfg(any(feature = "mqtt", feature = "postgres", feature = "webhooks"))]
 pub(crate) mod tls;
 
 use std::thread::{self, JoinHandle};
@@ -31,7 +31,7 @@ pub(crate) fn spawn_thread<T: Send + 'static>(
 
 /// Tokio's `spawn_blocking` with the types erased, so that its task is compiled once and not for
 /// each of twenty callers.
-#[cfg(any(feature = "http", feature = "mqtt"))]
+#[cfg(any(feature = "http", feature = "mqtt", feature = "webhooks"))]
 pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, tokio::task::JoinError> {

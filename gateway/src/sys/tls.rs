@@ -1,4 +1,4 @@
-//! Loading the certificates and keys for a TLS connection to a broker or a database.
+//! Loading the certificates and keys for a TLS connection to a broker, a database or a webhook.
 
 use std::path::Path;
 use std::sync::Arc;

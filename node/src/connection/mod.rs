@@ -152,6 +152,16 @@ impl Connection {
         self.recovery = None;
     }
 
+    /// Has the session's first records say which settings the node holds, so that the gateway
+    /// need not ask.
+    #[cfg(feature = "settings")]
+    pub(crate) fn declare_settings(&mut self, summary: fyber_proto::setting::Summary) {
+        if let Some(session) = &mut self.session {
+            let is_due = session.features.contains(Features::SETTINGS) && summary.0 != 0;
+            session.settings = is_due.then_some(summary);
+        }
+    }
+
     /// The gateway has acted on a record of this session, so it holds the new ticket and keys.
     pub(crate) fn confirm(&mut self, cx: &mut Context<'_>) {
         let Some(session) = &mut self.session else { return };

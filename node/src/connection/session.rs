@@ -52,6 +52,9 @@ pub(crate) struct Session {
     #[serde(skip)]
     pub(super) unconfirmed: Option<(Made, Ticket)>,
     boot: Boot,
+    #[cfg(feature = "settings")]
+    #[serde(skip)]
+    pub(super) settings: Option<fyber_proto::setting::Summary>,
     pub(crate) renew_at: Instant,
     pub(crate) renew_by_full: bool,
     last_call: u8,
@@ -82,6 +85,8 @@ impl Session {
             proves_gateway: matches!(made, Made::Full { .. }),
             unconfirmed: Some((made, established.ticket)),
             boot,
+            #[cfg(feature = "settings")]
+            settings: None,
             renew_at: now.after_millis(u64::from(welcome.renew_in_seconds) * 1000),
             renew_by_full: welcome.renew_by_full,
             last_call: 0,
@@ -139,6 +144,8 @@ impl Session {
         let slot = self.channel.next_counter() as usize % self.recent_tags.len();
         let (length, result) = self.channel.seal(out, |frames| {
             let boot = self.unconfirmed.as_ref().map(|_| Frame::Boot(self.boot));
+            #[cfg(feature = "settings")]
+            boot.and(self.settings).iter().try_for_each(|&it| Frame::Settings(it).emit(frames))?;
             boot.iter()
                 .chain(&self.cookie.map(Frame::Cookie))
                 .try_for_each(|frame| frame.emit(frames))?;

@@ -87,13 +87,17 @@ impl<'d> Link<'d> {
 
     /// Sends what is held, and waits until the gateway has every reading and result, and has no
     /// command for this node. It also returns when all that is left is a command for
-    /// [`Self::command`] to take.
+    /// [`Self::command`] to take, or a setting.
     pub async fn flush(self) {
         if self.queued() > 0 {
             self.send_now();
         }
         let is_flushed = || {
             let node = &self.0.borrow().node;
+            #[cfg(feature = "settings")]
+            if node.link.services.remote_settings.has_one_to_take() {
+                return self.queued() == 0;
+            }
             self.queued() == 0 && (node.is_settled() || node.has_command())
         };
         let flushed = self.until(|| (self.is_at_rest() && is_flushed()).then_some(()));

@@ -34,6 +34,8 @@ mod link;
 #[cfg(feature = "embassy")]
 mod net;
 mod runner;
+#[cfg(feature = "settings")]
+mod setting;
 mod state;
 mod transport;
 #[cfg(feature = "updates")]
@@ -43,5 +45,7 @@ pub use link::{Command, Link};
 #[cfg(feature = "embassy")]
 pub use net::{AddressError, MAX_GATEWAYS, Runner};
 pub use runner::run;
+#[cfg(feature = "settings")]
+pub use setting::Setting;
 pub use state::State;
 pub use transport::{NetworkError, Power, Timeouts, Transport};

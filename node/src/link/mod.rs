@@ -399,6 +399,8 @@ impl StateMachine {
         agreed.welcome.features = agreed.welcome.features.intersection(self.services.features());
         cx.hear_time(agreed.welcome.unix_seconds, self.started_at);
         self.connection.begin_session(cx.now, agreed);
+        #[cfg(feature = "settings")]
+        self.connection.declare_settings(self.services.remote_settings.summary());
         self.readings_went_last = false;
         self.services.for_each(|service| service.begin_session(cx));
     }

@@ -9,6 +9,8 @@ mod describe;
 mod key_updates;
 mod poll;
 mod readings;
+#[cfg(feature = "settings")]
+mod remote_settings;
 mod resets;
 #[cfg(feature = "updates")]
 mod updates;
@@ -85,6 +87,8 @@ services! {
     describe::Describe,
     poll::Poll,
     resets::Resets,
+    #[cfg(feature = "settings")]
+    remote_settings::RemoteSettings,
     #[cfg(feature = "updates")]
     updates::Updates,
     readings::Readings,

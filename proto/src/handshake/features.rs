@@ -22,6 +22,8 @@ impl Features {
     pub const RESETS: Self = Self(1 << 1);
     /// Firmware updates.
     pub const UPDATES: Self = Self(1 << 2);
+    /// The operator's settings.
+    pub const SETTINGS: Self = Self(1 << 3);
     /// Every bit that can be assigned. With a fifteenth, a Resume would not fit 64 bytes.
     pub const ALL: Self = Self((1 << 14) - 1);
 

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::frame::Ack;
+use crate::setting::Digest;
 use crate::update::{ManifestId, Part, Report};
 use crate::{CommandId, CommandOutcome, KeyId, Suite};
 
@@ -46,6 +47,11 @@ pub enum Request<'a> {
         part: Part,
         offset: u32,
         room: u16,
+    },
+    /// The tail has this many [`Held`](crate::setting::Held), and then perhaps a
+    /// [`Rejection`](crate::setting::Rejection).
+    Settings {
+        held: u8,
     },
 }
 
@@ -96,4 +102,13 @@ pub enum Response<'a> {
     },
     /// Install the image that was reported as downloaded.
     Install,
+    /// The tail is a [`Setting`](crate::setting::Setting).
+    Set,
+    Remove {
+        key: Digest,
+    },
+    /// Report again, with the reason for rejecting this value.
+    Explain {
+        content: Digest,
+    },
 }

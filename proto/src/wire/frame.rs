@@ -6,6 +6,7 @@ use super::batch::Layout;
 use super::piece::{Answer, Ask};
 use super::{Malformed, NoRoom, Reader, Writer};
 use crate::Cookie;
+use crate::setting::Summary;
 
 const READINGS: u8 = 1;
 const ACK: u8 = 2;
@@ -17,6 +18,7 @@ const REQUEST: u8 = 7;
 const PIECE_DOWN: u8 = 8;
 const MISSING: u8 = 9;
 const COMPACT_READINGS: u8 = 10;
+const SETTINGS: u8 = 11;
 
 /// What the gateway has for the node. Unknown bits are ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,8 @@ impl Status {
     pub const BUSY: Self = Self(0x08);
     /// The gateway wants a report on the firmware.
     pub const UPDATE: Self = Self(0x10);
+    /// The gateway wants a report on the settings.
+    pub const SETTINGS: Self = Self(0x20);
 
     pub fn has(self, flag: Self) -> bool {
         self.0 & flag.0 != 0
@@ -88,6 +92,8 @@ pub enum Frame<'a> {
     Notice(Status),
     /// Up, until the gateway has answered in the session.
     Boot(Boot),
+    /// Up, likewise, unless the node holds no settings.
+    Settings(Summary),
     /// Down as a challenge to an address, and up as its echo.
     Cookie(Cookie),
     /// Up: a step of a call, whose message was built `held` milliseconds ago.
@@ -131,6 +137,7 @@ impl<'a> Frame<'a> {
             ACK => Self::Ack(body.get()?),
             NOTICE => Self::Notice(body.get()?),
             BOOT => Self::Boot(body.get()?),
+            SETTINGS => Self::Settings(body.get()?),
             COOKIE => Self::Cookie(Cookie(body.array()?)),
             PIECE_UP | REQUEST => {
                 let (call, held) = body.get()?;
@@ -150,6 +157,7 @@ impl<'a> Frame<'a> {
             Self::Ack(ack) => framed(ACK, out, |body| body.put(ack)),
             Self::Notice(status) => framed(NOTICE, out, |body| body.put(status)),
             Self::Boot(boot) => framed(BOOT, out, |body| body.put(boot)),
+            Self::Settings(summary) => framed(SETTINGS, out, |body| body.put(summary)),
             Self::Cookie(cookie) => framed(COOKIE, out, |body| body.bytes(&cookie.0)),
             Self::Ask { call, held, ask } => {
                 framed(if ask.is_piece() { PIECE_UP } else { REQUEST }, out, |body| {

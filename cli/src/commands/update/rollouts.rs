@@ -5,18 +5,18 @@ use std::time::Duration;
 use anyhow::Result;
 use fyber::input::time::parse_duration;
 use fyber::output::count;
-use fyber_gateway::{Gateway, RolloutInfo, RolloutOptions, RolloutState, UpdateInfo};
+use fyber_gateway::{RolloutInfo, RolloutOptions, RolloutState, UpdateInfo};
 use serde_json::json;
 
 use crate::commands::Global;
-use crate::commands::device::{Selection, device_name};
+use crate::commands::selection::{Devices, Selection, device_name};
 use crate::console::{Console, ago, or_dash};
 
 #[derive(clap::Subcommand)]
 pub(in crate::commands) enum Action {
-    /// Start or widen a rollout; safe to run again
+    /// Start or widen a rollout, which also takes in devices that gain its tags; safe to run again
     #[command(
-        override_usage = "fyber update deploy [OPTIONS] <VERSION> <NAME...|--file <FILE>|--from-class <CLASS>|--all>"
+        override_usage = "fyber update deploy [OPTIONS] <VERSION> <NAME...|--file <FILE>|--from-class <CLASS>|--tag <KEY=VALUE>|--all>"
     )]
     Deploy {
         /// Means each board's highest sequence of that name
@@ -32,7 +32,7 @@ pub(in crate::commands) enum Action {
     },
     /// Offer an image again to devices that gave it up
     #[command(
-        override_usage = "fyber update retry [OPTIONS] <VERSION> <NAME...|--file <FILE>|--from-class <CLASS>|--all>"
+        override_usage = "fyber update retry [OPTIONS] <VERSION> <NAME...|--file <FILE>|--from-class <CLASS>|--tag <KEY=VALUE>|--all>"
     )]
     Retry {
         /// The rollout's version
@@ -104,14 +104,15 @@ impl Action {
         };
         match self {
             Self::Deploy { version, selection, percent, options } => {
-                let deploy = |gateway: &mut Gateway, names: &[String]| {
-                    gateway.deploy(&version, names, percent, &options.into())
+                let options = options.into();
+                let rollout = match selection.resolve()? {
+                    Devices::Named(names) => gateway.deploy(&version, &names, percent, &options),
+                    Devices::Matching(it) => gateway.deploy_to(&version, &it, percent, &options),
                 };
-                report(&selection.apply(gateway, deploy)?, console)
+                report(&rollout?, console)
             }
             Self::Retry { version, selection } => {
-                let retried =
-                    selection.apply(gateway, |it, names| it.retry_update(&version, names))?;
+                let retried = gateway.retry_update(&version, &selection.names(gateway)?)?;
                 let wait = match gateway.rollout(&version)?.state {
                     RolloutState::Paused => ", once the rollout is resumed",
                     _ => "",

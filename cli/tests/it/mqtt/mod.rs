@@ -6,6 +6,7 @@
 mod access;
 mod broker;
 mod commands;
+mod events;
 mod full_disk;
 mod home_assistant;
 mod readings;

@@ -32,6 +32,7 @@ pub struct MqttConfig {
     pub(crate) client_id: Option<String>,
     /// The most readings to publish in a second.
     pub(crate) max_rate: Option<NonZeroU32>,
+    pub(crate) events: bool,
     pub(crate) home_assistant: bool,
     pub(crate) discovery_prefix: Prefix,
 }
@@ -49,6 +50,7 @@ impl Default for MqttConfig {
             prefix: Prefix::of_readings(),
             client_id: None,
             max_rate: None,
+            events: true,
             home_assistant: false,
             discovery_prefix: Prefix::of_discovery(),
         }

@@ -134,6 +134,11 @@ impl Candidate {
             Ok(Frame::Boot(boot)) => Some((boot.count, u16::from_le_bytes(boot.draw))),
             _ => None,
         });
+        let summary = Frame::parse_all(&first.payload).find_map(|frame| match frame {
+            Ok(Frame::Settings(summary)) => Some(summary),
+            _ => None,
+        });
+        let summary = terms.takes_settings().then(|| summary.unwrap_or_default());
         Confirmation {
             device: terms.device,
             address: first.path.remote,
@@ -150,6 +155,7 @@ impl Candidate {
             full: if let Made::Full { proof, .. } = self.made { Some(proof) } else { None },
             boot,
             can_update: (!terms.is_for_maintenance).then(|| terms.may_update()),
+            settings: (!terms.is_for_maintenance).then_some(summary),
         }
     }
 

@@ -146,6 +146,11 @@ impl Full {
             cx.out.dropped(now, DropReason::Revoked, from, subject);
             return Err(Verdict::NotEnrolled);
         }
+        // SECURITY: Nor does a suspended one.
+        if device.suspended {
+            cx.out.dropped(now, DropReason::Suspended, from, subject);
+            return Err(Verdict::NotEnrolled);
+        }
         let Some(class) = cx.policy.classes.get(&device.class).cloned() else {
             let detail = format_args!(" ({:?})", device.class);
             cx.out.dropped_because(now, DropReason::UnknownClass, from, subject, detail);

@@ -59,7 +59,7 @@ impl Resume {
         // SECURITY: A ticket ends when a Full is due.
         let is_fresh = !terms::is_full_due(cx.now, device.row, &class, stored.full_millis);
         let is_served = cx.policy.keyring.allows(key_id, suite, false);
-        if device.revoked
+        if device.is_locked_out()
             || !(has_its_class && has_its_suite && has_its_key && is_fresh && is_served)
         {
             return Err(DropReason::UnknownTicket);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fyber_proto::setting::Summary;
 use fyber_proto::{KeyId, Secret, Suite, SuiteSet, TicketId};
 
 use crate::core::ids::DeviceRow;
@@ -12,7 +13,8 @@ pub(crate) struct Device {
     pub(crate) name: Arc<str>,
     pub(crate) class: String,
     pub(crate) revoked: bool,
-    /// Rises when the credential is replaced or revoked, and when a node key becomes current.
+    pub(crate) suspended: bool,
+    /// Rises when the credential is replaced or locked out, and when a node key becomes current.
     pub(crate) epoch: i64,
     pub(crate) ticket: Option<Ticket>,
     /// The suites that the firmware had code for at its last Full; empty before the first.
@@ -24,6 +26,16 @@ pub(crate) struct Device {
     pub(crate) can_update: bool,
     /// Whether a report on its firmware would lead to an offer, a go-ahead or an outcome.
     pub(crate) update_waiting: bool,
+    /// What its node last said of its settings as a whole, if its firmware takes any.
+    pub(crate) settings: Option<Summary>,
+    /// Whether those differ from what the operator wants, or may.
+    pub(crate) settings_waiting: bool,
+}
+
+impl Device {
+    pub(crate) fn is_locked_out(&self) -> bool {
+        self.revoked || self.suspended
+    }
 }
 
 /// A device whose row an operator has changed: revoked, moved, given a command, and so on.

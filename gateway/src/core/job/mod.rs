@@ -68,6 +68,7 @@ jobs! {
     Describe(Describe, CallRef) -> ();
     NodeKey(RegisterKey, CallRef) -> bool;
     Reset(NoteReset, CallRef) -> ();
+    Settings(ReportSettings, CallRef) -> SettingStep;
     Update(ReportFirmware, CallRef) -> Advice;
     Fetch(RenewPlace, Fetch) -> Advice;
     ReadImage(ReadImage, Image) -> Vec<u8>;

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fyber_proto::setting::{Digest, Held, Summary};
 use fyber_proto::{
     CommandId, CommandOutcome, DeviceId, KeyId, ResetCause, StreamId, Suite, SuiteSet, TicketId,
 };
@@ -32,7 +33,7 @@ pub(crate) struct FindTicket(pub(crate) TicketId);
 
 /// A node's first record, which makes an exchange count. It marks the device as seen.
 ///
-/// The answer is the device as it is afterwards, or `None` if it is revoked or has changed.
+/// The answer is the device as it is afterwards, or `None` if it is locked out or has changed.
 #[derive(Debug)]
 pub(crate) struct Confirmation {
     pub(crate) device: DeviceRow,
@@ -50,6 +51,8 @@ pub(crate) struct Confirmation {
     pub(crate) boot: Option<(u32, u16)>,
     /// Becomes [`Device::can_update`]. A maintenance session does not say.
     pub(crate) can_update: Option<bool>,
+    /// Likewise, becomes [`Device::settings`].
+    pub(crate) settings: Option<Option<Summary>>,
 }
 
 /// What a confirmed Full has shown.
@@ -170,6 +173,28 @@ pub(crate) struct NoteReset {
     pub(crate) device: DeviceRow,
     pub(crate) boot: u32,
     pub(crate) cause: ResetCause,
+}
+
+/// All the settings that a node holds. It marks the device as seen.
+#[derive(Debug)]
+pub(crate) struct ReportSettings {
+    pub(crate) device: DeviceRow,
+    pub(crate) address: SocketAddr,
+    pub(crate) held: Vec<Held>,
+    /// The content of one that is rejected, and the reason.
+    pub(crate) rejection: Option<(Digest, String)>,
+}
+
+/// What brings a node closer to the settings that it should have.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum SettingStep {
+    Done,
+    /// An encoded setting.
+    Set(Vec<u8>),
+    /// A key.
+    Remove(Digest),
+    /// The content of a setting that is rejected for a reason which the store lacks.
+    Explain(Digest),
 }
 
 /// Makes `key` the suite's candidate. The answer is false, and nothing changes, if the device is

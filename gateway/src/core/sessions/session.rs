@@ -71,6 +71,12 @@ impl Session {
         self.status = self.status.with(Status::UPDATE, is_waiting && self.terms.may_update());
     }
 
+    /// Likewise for a report on the settings.
+    pub(super) fn note_settings(&mut self, are_waiting: bool) {
+        self.status =
+            self.status.with(Status::SETTINGS, are_waiting && self.terms.takes_settings());
+    }
+
     fn send(&mut self, cx: &mut Context, frame: &Frame<'_>) -> Result<(), Unproven> {
         seal_frame(&mut self.channel, frame, |record| self.peer.send(&mut cx.out, record))
             .unwrap_or(Ok(()))

@@ -80,6 +80,8 @@ impl Table {
             .with(Status::COMMAND, device.command_waiting)
             .with(Status::KEYS, keys::has_updates(policy, device));
         session.note_update(device.update_waiting);
+        session.note_settings(device.settings_waiting);
+        session.terms.name.clone_from(&device.name);
         let is_news = session.status.0 & !before.0 != 0;
         is_news.then_some(session)
     }

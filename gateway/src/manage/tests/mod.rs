@@ -1,23 +1,33 @@
-//! Images and rollouts on a set clock: in SQLite, or in the database that `FYBER_TEST_DATABASE` names.
+//! Management on a set clock: in SQLite, or in the database that `FYBER_TEST_DATABASE` names.
 
+mod batches;
+mod events;
 mod images;
+mod life;
 mod membership;
 mod pausing;
+mod settings;
 mod states;
+mod tags;
 
 use std::fmt::Debug;
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::sync::Arc;
 
 use fyber_proto::update::{Consent, ManifestId, Progress, Reason};
-use fyber_proto::{DeviceId, Suite};
+use fyber_proto::{DeviceId, StreamId, Suite};
 
 use super::*;
 use crate::UpdateState::{self, *};
-use crate::core::job::{Advice, DeviceRow, Instruction, RenewPlace, ReportFirmware};
+use crate::core::job::{
+    Advice, Batch, DeviceRow, Instruction, NewReading, Query, RenewPlace, ReportFirmware, Sensor,
+};
 use crate::store::tests::{ask, blank, package, seeds};
 use crate::store::{Enrolment, NodeKey};
-use crate::{Package, RolloutOptions, RolloutState, UpdateInfo};
+use crate::{
+    Event, EventKind, EventQuery, Package, RolloutOptions, RolloutState, Selector, Tag, UpdateInfo,
+};
 
 const BOARD: &str = "nrf52840";
 const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 9);
@@ -32,6 +42,18 @@ struct Fleet {
 
 fn names(devices: Range<usize>) -> Vec<String> {
     devices.map(|device| device.to_string()).collect()
+}
+
+fn tag(text: &str) -> Tag {
+    text.parse().unwrap()
+}
+
+fn having(tags: &[&str]) -> Selector {
+    Selector { tags: tags.iter().map(|text| tag(text)).collect(), ..Selector::default() }
+}
+
+fn row(device: usize) -> DeviceRow {
+    DeviceRow(device as i64 + 1)
 }
 
 fn options(change: impl FnOnce(&mut RolloutOptions)) -> RolloutOptions {
@@ -78,6 +100,7 @@ impl Fleet {
             class: "constrained".into(),
             id: DeviceId((device as u128).to_le_bytes()),
             keys: vec![NodeKey { suite: Suite::FYBER576, gateway_key: 1, public_key: vec![1] }],
+            tags: Vec::new(),
         };
         let (all, now): (Vec<_>, _) = (devices.map(enrolment).collect(), self.gateway.now());
         self.gateway.store.enrol(&all, false, now).unwrap();
@@ -97,6 +120,42 @@ impl Fleet {
         *now = Timestamp::from_unix_millis(now.unix_millis() + millis);
         self.gateway.store.note_time(*now);
         self.gateway.store.changes().unwrap();
+    }
+
+    fn tag(&mut self, devices: Range<usize>, text: &str) {
+        self.gateway.tag(&names(devices), &[tag(text)], &[]).unwrap();
+    }
+
+    fn ask<Q: Query<Waiter: Default>>(&mut self, query: Q) -> Q::Answer {
+        let now = self.gateway.now().unix_millis();
+        ask(&mut self.gateway.store, now, query)
+    }
+
+    /// Stores `count` readings that are named after the device.
+    fn measure(&mut self, device: usize, count: i64) {
+        let sensor = Arc::new(Sensor { name: format!("sensor-{device}").into(), unit: "".into() });
+        let reading = |n| NewReading {
+            sensor: sensor.clone(),
+            value: crate::Value::Integer(n),
+            unix_millis: None,
+        };
+        let stream =
+            StreamId(self.gateway.random_secret().unwrap().expose()[..8].try_into().unwrap());
+        let readings = (0..count).map(reading).collect();
+        self.ask(Batch {
+            device: row(device),
+            address: ADDRESS,
+            stream,
+            oldest: 0,
+            first: 0,
+            readings,
+        });
+    }
+
+    /// Those of these kinds, or all.
+    fn events(&self, kinds: &[EventKind]) -> Vec<Event> {
+        let query = EventQuery { kinds: kinds.into(), limit: 100_000, ..EventQuery::default() };
+        self.gateway.events(&query).unwrap().events
     }
 
     fn advise(&mut self, device: usize, change: impl FnOnce(&mut ReportFirmware)) -> Advice {

@@ -212,7 +212,7 @@ fn a_trial_that_ends_just_as_a_newer_image_is_deployed_is_no_revert() {
     let mut fleet = Fleet::deployed(1, Default::default());
     fleet.bring(0, Installing);
     let (newer, now) = (fleet.add("2", BOARD, 5), fleet.gateway.now());
-    fleet.gateway.store.open_rollout("2", &Default::default(), now).unwrap();
+    fleet.gateway.store.open_rollout("2", None, 100, &Default::default(), now).unwrap();
     assert_eq!(offered(fleet.report(0, 2, Progress::Idle)), Some((newer, 0)));
 }
 

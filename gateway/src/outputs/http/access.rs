@@ -1,4 +1,4 @@
-//! Who may ask for what.
+//! Whom a request comes from.
 //!
 //! A browser carries requests from any site to loopback, and adds a password that it has once been
 //! given. So neither the address nor the token shows that the operator meant a request: the
@@ -13,9 +13,13 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use zeroize::Zeroizing;
 
+use super::database::Database;
 use super::problem::Problem;
+use super::rights::{Grant, Power};
 use super::routes::HEALTH;
-use super::token::{FULL_FILE, READ_FILE, Right, Tokens};
+use super::token::{FULL_FILE, READ_FILE, Tokens};
+use crate::manage::hash_if_named;
+use crate::store::Caller;
 
 pub(super) struct Access {
     tokens: Tokens,
@@ -23,12 +27,18 @@ pub(super) struct Access {
     trusts_locals: bool,
 }
 
+pub(super) enum Claim {
+    Granted(Grant),
+    /// The hash of what may be a named token.
+    Named([u8; 32]),
+}
+
 impl Access {
     pub(super) fn new(tokens: Tokens, address: SocketAddr, require_token: bool) -> Self {
         Self { tokens, trusts_locals: is_loopback(address.ip()) && !require_token }
     }
 
-    pub(super) fn check(&self, request: &Request) -> Result<(), Problem> {
+    pub(super) fn check(&self, request: &Request) -> Result<Claim, Problem> {
         let (headers, path) = (request.headers(), request.uri().path());
         let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
         let follows_link =
@@ -38,29 +48,50 @@ impl Access {
             return Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", cause));
         }
 
-        let mut right =
-            offered_token(headers).map_or(Right::None, |token| self.tokens.right(&token));
-        if right == Right::None && self.trusts_locals {
-            if !is_addressed_locally(headers) {
+        let offered = offered_token(headers);
+        let known = offered.as_ref().and_then(|token| self.tokens.find(token));
+        let mut power = known.map(|(_, power)| power);
+        if power.is_none() {
+            // The health check asks nothing of the store.
+            if let Some(hash) = offered.and_then(|it| hash_if_named(&it)).filter(|_| path != HEALTH)
+            {
+                return Ok(Claim::Named(hash));
+            }
+            if self.trusts_locals && !is_addressed_locally(headers) {
                 let cause = "without a token this gateway answers only to localhost; behind a \
                              proxy, set `require_token = true` under [http] in fyber.toml";
                 return Err(Problem::new(StatusCode::FORBIDDEN, "foreign_host", cause));
             }
-            right = Right::Read;
+            power = (self.trusts_locals || path == HEALTH).then_some(Power::Read);
         }
-        let (needed, file) = match only_reads {
-            true if path == HEALTH => return Ok(()),
-            true => (Right::Read, format!("{READ_FILE} or {FULL_FILE}")),
-            false => (Right::Change, FULL_FILE.to_owned()),
+        let power = power.filter(|&power| only_reads || power > Power::Read).ok_or_else(|| {
+            let file =
+                if only_reads { format!("{READ_FILE} or {FULL_FILE}") } else { FULL_FILE.into() };
+            Problem::unauthorized(format!(
+                "this needs a named token, or the one in {file} in the gateway's folder: send it \
+                 as a bearer token, or as the password with any user name"
+            ))
+        })?;
+        Ok(Claim::Granted(Grant::unnamed(known.map_or("", |(file, _)| file), power)))
+    }
+}
+
+impl Claim {
+    /// The store is asked each time, so a token that is revoked anywhere fails at once.
+    pub(super) async fn verify(self, database: &Database) -> Result<Grant, Problem> {
+        let hash = match self {
+            Self::Granted(grant) => return Ok(grant),
+            Self::Named(hash) => hash,
         };
-        if right < needed {
-            let cause = format!(
-                "this needs the token in {file}, in the gateway's folder: send it as a bearer \
-                 token, or as the password with any user name"
-            );
-            return Err(Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", cause));
-        }
-        Ok(())
+        let found = database.run(Caller::default(), move |it| it.store().token_with(hash)).await;
+        // Its cause would name the database to a stranger.
+        let found = found.map_err(|_| {
+            let cause = "the store fails, so the token cannot be checked";
+            Problem::new(StatusCode::SERVICE_UNAVAILABLE, "store", cause)
+        })?;
+        found
+            .map(Grant::named)
+            .ok_or_else(|| Problem::unauthorized("this token is unknown or revoked"))
     }
 }
 

@@ -5,32 +5,60 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Semaphore;
 
 use super::problem::Problem;
-use crate::store::Interrupt;
+use crate::store::{Caller, Interrupt};
 use crate::sys::run_blocking;
 use crate::{Gateway, Result};
 
 const HANDLES: usize = 4;
+const LONG_AT_ONCE: usize = 2;
 
 pub(super) struct Database {
     idle: Arc<Mutex<Vec<Gateway>>>,
     turns: Arc<Semaphore>,
+    long_turns: Arc<Semaphore>,
 }
 
 impl Database {
     pub(super) fn open(gateway: &Gateway) -> Result<Self> {
         let idle = (0..HANDLES).map(|_| gateway.try_clone()).collect::<Result<_>>()?;
-        Ok(Self { idle: Arc::new(Mutex::new(idle)), turns: Arc::new(Semaphore::new(HANDLES)) })
+        let [turns, long_turns] =
+            [HANDLES, LONG_AT_ONCE].map(|count| Arc::new(Semaphore::new(count)));
+        Ok(Self { idle: Arc::new(Mutex::new(idle)), turns, long_turns })
     }
 
     /// Runs `work` off the thread that serves. If the request is abandoned, because its time ran
     /// out or its client left, the query under way is interrupted.
     pub(super) async fn run<T: Send + 'static>(
         &self,
+        caller: Caller,
+        work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.lend(caller, true, work).await
+    }
+
+    /// Runs `work` to its end, whatever becomes of the request. It may take long, so only a few such
+    /// run at once.
+    pub(super) async fn complete<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let turn = self.long_turns.clone().acquire_owned().await.map_err(Problem::internal)?;
+        let work = move |gateway: &mut Gateway| (work(gateway), turn).0;
+        self.lend(caller, false, work).await
+    }
+
+    async fn lend<T: Send + 'static>(
+        &self,
+        caller: Caller,
+        may_interrupt: bool,
         work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
         let turn = self.turns.clone().acquire_owned().await.map_err(Problem::internal)?;
         let mut gateway = lock(&self.idle).pop().ok_or(Problem::internal("no handle is left"))?;
-        let query = Query(Arc::new(Mutex::new(Some(gateway.store().interrupt()))));
+        gateway.store().set_caller(caller);
+        let interrupt = Some(gateway.store().interrupt()).filter(|_| may_interrupt);
+        let query = Query(Arc::new(Mutex::new(interrupt)));
         let (idle, under_way) = (self.idle.clone(), query.0.clone());
         let task = run_blocking(move || {
             let result = work(&mut gateway);

@@ -11,7 +11,8 @@ use tokio::sync::Mutex;
 use super::database::Database;
 use super::problem::Problem;
 use crate::name::fold;
-use crate::{DeviceInfo, Gateway, Result, RolloutInfo, Status, Suite};
+use crate::store::{Caller, Delivery, Log};
+use crate::{DeviceInfo, Gateway, Result, RolloutInfo, Status, Suite, Tag};
 
 const MAX_AGE: Duration = Duration::from_secs(1);
 
@@ -24,9 +25,14 @@ impl FleetCache {
         if let Some((_, fleet)) = cached.as_ref().filter(|(taken, _)| taken.elapsed() < MAX_AGE) {
             return Ok(fleet.clone());
         }
-        let fleet = Arc::new(database.run(Fleet::read).await?);
+        let fleet = Arc::new(database.run(Caller::default(), Fleet::read).await?);
         *cached = Some((Instant::now(), fleet.clone()));
         Ok(fleet)
+    }
+
+    /// After a change, so that its client sees it at once.
+    pub(super) async fn forget(&self) {
+        *self.0.lock().await = None;
     }
 }
 
@@ -39,28 +45,33 @@ pub(super) struct Fleet {
     pub(super) devices: Vec<DeviceInfo>,
     /// The readings that each output has yet to deliver.
     pub(super) backlogs: Vec<(String, u64)>,
+    /// The events, likewise.
+    pub(super) event_backlogs: Vec<(String, u64)>,
+    pub(super) deliveries: Vec<Delivery>,
     pub(super) rollouts: Vec<RolloutInfo>,
     /// The bytes in all firmware images.
     pub(super) image_bytes: u64,
 }
 
 /// Each device is in exactly one of these states.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Health {
     Ok,
     Overdue,
     NeverSeen,
     Revoked,
+    Suspended,
 }
 
 impl Health {
     /// In the order declared.
-    pub(super) const NAMES: [&str; 4] = ["ok", "overdue", "never_seen", "revoked"];
+    pub(super) const NAMES: [&str; 5] = ["ok", "overdue", "never_seen", "revoked", "suspended"];
 
     pub(super) fn of(device: &DeviceInfo) -> Self {
         match device {
             DeviceInfo { revoked: true, .. } => Self::Revoked,
+            DeviceInfo { suspended: true, .. } => Self::Suspended,
             DeviceInfo { last_seen: None, .. } => Self::NeverSeen,
             DeviceInfo { overdue: true, .. } => Self::Overdue,
             _ => Self::Ok,
@@ -71,6 +82,7 @@ impl Health {
 pub(super) struct Filter {
     pub(super) search: Option<String>,
     pub(super) class: Option<String>,
+    pub(super) tags: Vec<Tag>,
     pub(super) suite: Option<Suite>,
     pub(super) health: Option<Health>,
     pub(super) clone_warning: Option<bool>,
@@ -80,10 +92,31 @@ impl Fleet {
     fn read(gateway: &mut Gateway) -> Result<Self> {
         let devices = gateway.devices()?;
         let classes = gateway.config().classes.keys().cloned().collect();
-        let backlogs = gateway.store().backlogs()?;
+        let webhooks = webhooks(gateway);
+        let mut deliveries = gateway.store().deliveries()?;
+        // What a webhook has left in the store would raise alarms for ever once it is removed.
+        let is_served = |name: &str, log: &str| webhooks.contains(&(name.into(), log.into()));
+        deliveries.retain(|it| is_served(&it.webhook, &it.log));
+        let mut backlogs_of = |log: Log| -> Result<_> {
+            let mut all = gateway.store().backlogs(log)?;
+            all.retain(|(it, _)| {
+                it.strip_prefix("webhook:").is_none_or(|it| is_served(it, &log.to_string()))
+            });
+            Ok(all)
+        };
+        let (backlogs, event_backlogs) = (backlogs_of(Log::Readings)?, backlogs_of(Log::Events)?);
         let (status, rollouts) = (gateway.status_of(&devices)?, gateway.rollouts()?);
         let image_bytes = gateway.images()?.iter().map(|image| image.size).sum();
-        Ok(Self { status, classes, devices, backlogs, rollouts, image_bytes })
+        Ok(Self {
+            status,
+            classes,
+            devices,
+            backlogs,
+            event_backlogs,
+            deliveries,
+            rollouts,
+            image_bytes,
+        })
     }
 
     /// How many devices pass `filter`, and those of them that come after the name `after`.
@@ -92,6 +125,7 @@ impl Fleet {
         let class = filter.class.as_deref().map(str::trim);
         let passes = |device: &&DeviceInfo| {
             class.is_none_or(|class| class.eq_ignore_ascii_case(&device.class))
+                && device.has_tags(&filter.tags)
                 && filter.suite.is_none_or(|suite| device.suite == Some(suite))
                 && filter.health.is_none_or(|health| health == Health::of(device))
                 && filter.clone_warning.is_none_or(|has| has == device.clone_warning.is_some())
@@ -104,6 +138,18 @@ impl Fleet {
         }
         (total, found)
     }
+}
+
+/// The name of each configured webhook, with each log that it takes.
+fn webhooks(_gateway: &Gateway) -> Vec<(String, String)> {
+    #[cfg(feature = "webhooks")]
+    return (_gateway.config().webhooks.iter())
+        .flat_map(|(name, settings)| {
+            settings.logs().map(move |log| (name.clone(), log.to_string()))
+        })
+        .collect();
+    #[cfg(not(feature = "webhooks"))]
+    Vec::new()
 }
 
 fn mentions(device: &DeviceInfo, folded: &str) -> bool {

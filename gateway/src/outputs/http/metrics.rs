@@ -12,6 +12,7 @@ use super::State;
 use super::database::lock;
 use super::fleet::{Fleet, Health};
 use crate::core::DropReason;
+use crate::store::Delivery;
 use crate::{RolloutInfo, RolloutState, ServerStatus};
 
 /// How many answers have had each status.
@@ -26,6 +27,10 @@ impl Responses {
 
 /// A store that cannot be read, or hangs, takes away only its own figures: this is when metrics
 /// matter most.
+#[utoipa::path(
+    get, path = "/metrics", operation_id = "getMetrics", summary = "Metrics for Prometheus", description = "",
+    responses((status = 200, description = "Text format 0.0.4.", body = String)),
+)]
 pub(super) async fn metrics(context: State) -> impl IntoResponse {
     let fleet = context.fleet.get(&context.database);
     let fleet = tokio::time::timeout(context.limits.request_time / 2, fleet).await;
@@ -37,6 +42,7 @@ pub(super) async fn metrics(context: State) -> impl IntoResponse {
     describe_server(&mut text, &server);
     if let Some(fleet) = fleet {
         describe_fleet(&mut text, &fleet);
+        describe_outputs(&mut text, &fleet);
         describe_rollouts(&mut text, &fleet);
     }
     text.counter("http_responses_total", "Answers to HTTP requests.")
@@ -76,8 +82,9 @@ fn describe_server(text: &mut Exposition, server: &ServerStatus) {
 }
 
 fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
-    let Fleet { status, classes, devices, backlogs, .. } = fleet;
-    let mut counts: BTreeMap<_, _> = classes.iter().map(|class| (class, [0_u64; 4])).collect();
+    let Fleet { status, classes, devices, .. } = fleet;
+    let mut counts: BTreeMap<_, _> =
+        classes.iter().map(|class| (class, [0_u64; Health::NAMES.len()])).collect();
     for device in devices {
         counts.entry(&device.class).or_default()[Health::of(device) as usize] += 1;
     }
@@ -100,8 +107,24 @@ fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
     text.gauge("store_readings", "Readings now in the store.").value(status.readings);
     text.gauge("store_size_bytes", "The size of the database, without its log.")
         .value(status.store_bytes);
+}
+
+fn describe_outputs(
+    text: &mut Exposition,
+    Fleet { backlogs, event_backlogs, deliveries, .. }: &Fleet,
+) {
     text.gauge("output_backlog_readings", "Readings that an output has yet to deliver.")
         .values("output", backlogs.iter().map(|(name, backlog)| (name, backlog)));
+    text.gauge("output_backlog_events", "Events that an output has yet to deliver or pass over.")
+        .values("output", event_backlogs.iter().map(|(name, backlog)| (name, backlog)));
+    let labels = |it: &Delivery| format!(r#"{{webhook="{}",log="{}"}}"#, it.webhook, it.log);
+    text.gauge("webhook_healthy", "0 if the last delivery to a webhook failed, else 1.");
+    deliveries.iter().for_each(|it| text.sample(labels(it), u8::from(!it.is_failing)));
+    text.counter(
+        "webhook_failures_total",
+        "Deliveries to a webhook that failed, from any gateway.",
+    );
+    deliveries.iter().for_each(|it| text.sample(labels(it), it.failures));
 }
 
 /// A version is the operator's text, from a package.

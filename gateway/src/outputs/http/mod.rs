@@ -22,16 +22,18 @@ mod access;
 mod api;
 mod connections;
 mod database;
+mod document;
+mod extract;
 mod fleet;
 mod metrics;
 mod problem;
+mod rights;
 mod routes;
 mod series;
 #[cfg(test)]
 mod tests;
 mod token;
 mod unsent;
-mod updates;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -39,7 +41,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use self::access::Access;
 use self::database::Database;
@@ -86,7 +88,8 @@ impl HttpServer {
         let dir = &gateway.folder().expect("only a gateway with a folder has more handles").0;
         let access = Access::new(Tokens::load(dir)?, address, config.require_token);
         let (fleet, responses) = Default::default();
-        let context = Context { access, database, fleet, server, responses, limits };
+        let uploads = Semaphore::new(limits.uploads);
+        let context = Context { access, database, fleet, server, responses, uploads, limits };
         let router = routes::router(Arc::new(context));
         let (stop, stopped) = oneshot::channel();
         let thread = spawn_thread("fyber-http", move || {
@@ -107,7 +110,7 @@ impl HttpServer {
         self.address
     }
 
-    /// The file with the token that allows everything.
+    /// The file with the token that reads everything and sends commands.
     pub fn token_file(&self) -> &Path {
         &self.token_file
     }
@@ -129,6 +132,7 @@ struct Context {
     fleet: FleetCache,
     server: Handle,
     responses: Responses,
+    uploads: Semaphore,
     limits: Limits,
 }
 
@@ -139,13 +143,18 @@ type State = axum::extract::State<Arc<Context>>;
 struct Limits {
     connections: usize,
     head_bytes: usize,
+    /// For a route that has no limit of its own.
     body_bytes: usize,
+    /// Manifests and packages that are in memory at once.
+    uploads: usize,
     /// For all the large answers that their clients have yet to read.
     unsent_bytes: usize,
     /// For a request's head to arrive, which also ends an idle connection.
     head_time: Duration,
     /// From the head until the answer is ready.
     request_time: Duration,
+    /// The same for a change that may concern many devices.
+    change_time: Duration,
     /// After this a connection takes no new request, and after twice this it is cut.
     connection_time: Duration,
 }
@@ -156,9 +165,11 @@ impl Default for Limits {
             connections: 128,
             head_bytes: 32 << 10,
             body_bytes: 16 << 10,
+            uploads: 2,
             unsent_bytes: 32 << 20,
             head_time: Duration::from_secs(10),
             request_time: Duration::from_secs(10),
+            change_time: Duration::from_secs(55),
             connection_time: Duration::from_secs(60),
         }
     }

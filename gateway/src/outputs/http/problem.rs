@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -11,11 +10,15 @@ use serde::Serialize;
 
 use crate::Error;
 
-#[derive(Debug, Serialize)]
+/// A refusal or a failure.
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub(super) struct Problem {
     #[serde(skip)]
     status: StatusCode,
-    /// For programs.
+    /// For programs: invalid, unauthorized, forbidden, cross_site, foreign_host, unknown_path,
+    /// unknown_device, no_match, unknown_command, unknown_batch, unknown_image, unknown_rollout,
+    /// wrong_method, revoked, name_taken, cannot_join, not_waiting, too_large, not_json, internal,
+    /// store or timeout.
     code: &'static str,
     /// For people.
     error: String,
@@ -28,6 +31,19 @@ impl Problem {
 
     pub(super) fn invalid(cause: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid", cause)
+    }
+
+    /// For a body that could not be taken in.
+    pub(super) fn rejected(status: StatusCode, cause: String) -> Self {
+        match status {
+            StatusCode::PAYLOAD_TOO_LARGE => Self::new(status, "too_large", cause),
+            StatusCode::UNSUPPORTED_MEDIA_TYPE => Self::new(status, "not_json", cause),
+            _ => Self::invalid(cause),
+        }
+    }
+
+    pub(super) fn unauthorized(cause: impl Display) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", cause)
     }
 
     pub(super) fn internal(cause: impl Display) -> Self {
@@ -56,38 +72,25 @@ impl From<Error> for Problem {
             Error::UnknownDevice { .. } => (StatusCode::NOT_FOUND, "unknown_device"),
             Error::UnknownCommand { .. } => (StatusCode::NOT_FOUND, "unknown_command"),
             Error::UnknownRollout { .. } => (StatusCode::NOT_FOUND, "unknown_rollout"),
+            Error::NoMatch { .. } => (StatusCode::NOT_FOUND, "no_match"),
+            Error::UnknownBatch { .. } => (StatusCode::NOT_FOUND, "unknown_batch"),
+            Error::UnknownVersion { .. } | Error::UnknownImage { .. } => {
+                (StatusCode::NOT_FOUND, "unknown_image")
+            }
+            Error::Forbidden { .. } => (StatusCode::FORBIDDEN, "forbidden"),
+            Error::DeviceExists { .. } => (StatusCode::CONFLICT, "name_taken"),
+            Error::CannotJoin { .. } => (StatusCode::CONFLICT, "cannot_join"),
             Error::Revoked { .. } => (StatusCode::CONFLICT, "revoked"),
             Error::NotWaiting { .. } => (StatusCode::CONFLICT, "not_waiting"),
             Error::Store { .. }
             | Error::DatabaseAway { .. }
             | Error::InDoubt { .. }
             | Error::MissingKey { .. } => (StatusCode::SERVICE_UNAVAILABLE, "store"),
-            Error::Refused { .. } | Error::BadName { .. } => return Self::invalid(error),
+            Error::Refused { .. } | Error::BadName { .. } | Error::UnknownClass { .. } => {
+                return Self::invalid(error);
+            }
             _ => return Self::internal(error),
         };
         Self::new(status, code, error)
-    }
-}
-
-impl From<JsonRejection> for Problem {
-    fn from(rejection: JsonRejection) -> Self {
-        let (status, cause) = (rejection.status(), rejection.body_text());
-        match status {
-            StatusCode::PAYLOAD_TOO_LARGE => Self::new(status, "too_large", cause),
-            StatusCode::UNSUPPORTED_MEDIA_TYPE => Self::new(status, "not_json", cause),
-            _ => Self::invalid(cause),
-        }
-    }
-}
-
-impl From<QueryRejection> for Problem {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::invalid(rejection.body_text())
-    }
-}
-
-impl From<PathRejection> for Problem {
-    fn from(rejection: PathRejection) -> Self {
-        Self::invalid(rejection.body_text())
     }
 }

@@ -1,52 +1,142 @@
-//! Every path, and what happens to every request and answer.
+//! Every route with what it needs, and what happens to every request and answer.
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::handler::Handler;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, get};
+use axum::routing::{MethodFilter, MethodRouter, on};
 
+use super::api::{commands, devices, events, fleet, readings, rollouts, settings, status};
 use super::problem::Problem;
-use super::{Context, State, api, metrics, updates};
+use super::rights::{Need, Power};
+use super::{Context, document, metrics};
+use crate::{Package, Scope};
 
 pub(super) const HEALTH: &str = "/health";
-pub(super) const OPENAPI: &str = include_str!("openapi.json");
+/// Room for tens of thousands of names.
+const SELECTION: BodyLimit = BodyLimit::Json(1 << 20);
+/// About 5,000 devices.
+const MANIFEST: BodyLimit = BodyLimit::Upload(32 << 20);
 
-type Route = (&'static str, MethodRouter<Arc<Context>>);
+pub(super) struct Route {
+    pub(super) method: Method,
+    pub(super) path: &'static str,
+    pub(super) need: Need,
+    body: BodyLimit,
+    handler: MethodRouter<Arc<Context>>,
+}
 
-/// What `openapi.json` describes.
+#[derive(Clone, Copy)]
+enum BodyLimit {
+    Usual,
+    Json(usize),
+    /// So large that only a few are taken at once.
+    Upload(usize),
+}
+
+impl Route {
+    fn new<T: 'static>(
+        method: Method,
+        path: &'static str,
+        need: Need,
+        handler: impl Handler<T, Arc<Context>>,
+    ) -> Self {
+        let filter = MethodFilter::try_from(method.clone()).expect("it is a standard method");
+        Self { method, path, need, body: BodyLimit::Usual, handler: on(filter, handler) }
+    }
+
+    fn taking(self, body: BodyLimit) -> Self {
+        Self { body, ..self }
+    }
+}
+
+fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<Context>>) -> Route {
+    Route::new(Method::GET, path, Need::READ, handler)
+}
+
+fn post<T: 'static>(
+    path: &'static str,
+    need: Need,
+    handler: impl Handler<T, Arc<Context>>,
+) -> Route {
+    Route::new(Method::POST, path, need, handler)
+}
+
+/// What the OpenAPI document describes.
+#[rustfmt::skip]
 pub(super) fn api() -> Vec<Route> {
+    const COMMAND: Need = Need::COMMAND;
+    const MANAGE: Need = Need::MANAGE;
+    const DEPLOY: Need = Need::scope(Scope::Deploy);
+    const STEER: Need = DEPLOY.of_whole_fleet();
+    // That a name is taken would tell a limited token of another device.
+    const ENROL: Need = Need::scope(Scope::Enrol).of_whole_fleet();
+    const RENAME: Need = MANAGE.of_whole_fleet();
     vec![
-        (HEALTH, get(api::health)),
-        ("/metrics", get(metrics::metrics)),
-        ("/api/v1/openapi.json", file("application/json", OPENAPI)),
-        ("/api/v1/status", get(api::status)),
-        ("/api/v1/devices", get(api::devices)),
-        ("/api/v1/devices/{name}", get(api::device)),
-        ("/api/v1/devices/{name}/series", get(api::series)),
-        ("/api/v1/readings", get(api::readings)),
-        ("/api/v1/commands", get(api::commands).post(api::send_command)),
-        ("/api/v1/commands/{id}", get(api::command).delete(api::cancel_command)),
-        ("/api/v1/images", get(updates::images)),
-        ("/api/v1/rollouts", get(updates::rollouts)),
-        ("/api/v1/rollouts/{version}", get(updates::rollout)),
-        ("/api/v1/updates", get(updates::updates)),
+        get(HEALTH, status::health),
+        Route::new(Method::GET, "/metrics", Need::READ.of_whole_fleet(), metrics::metrics),
+        get("/api/v1/openapi.json", document::serve),
+        get("/api/v1/status", status::status),
+
+        get("/api/v1/devices", devices::list),
+        get("/api/v1/devices/{name}", devices::show),
+        Route::new(Method::PATCH, "/api/v1/devices/{name}", RENAME, devices::rename),
+        post("/api/v1/devices/{name}/revoke", MANAGE, devices::revoke),
+        post("/api/v1/manifests", ENROL, devices::enrol).taking(MANIFEST),
+        get("/api/v1/tags", devices::tags),
+
+        post("/api/v1/fleet/tag", MANAGE, fleet::tag).taking(SELECTION),
+        post("/api/v1/fleet/move", MANAGE, fleet::move_to_class).taking(SELECTION),
+        post("/api/v1/fleet/suspend", MANAGE, fleet::suspend).taking(SELECTION),
+        post("/api/v1/fleet/resume", MANAGE, fleet::resume).taking(SELECTION),
+        post("/api/v1/fleet/rotate-key", MANAGE, fleet::rotate_key).taking(SELECTION),
+        post("/api/v1/fleet/erase", Need::scope(Scope::Erase), fleet::erase).taking(SELECTION),
+
+        get("/api/v1/readings", readings::list),
+        get("/api/v1/devices/{name}/series", readings::series),
+        get("/api/v1/events", events::list),
+
+        get("/api/v1/commands", commands::list),
+        post("/api/v1/commands", COMMAND, commands::send),
+        get("/api/v1/commands/{id}", commands::show),
+        Route::new(Method::DELETE, "/api/v1/commands/{id}", COMMAND, commands::cancel),
+        post("/api/v1/batches", MANAGE, commands::send_batch).taking(SELECTION),
+        get("/api/v1/batches/{id}", commands::show_batch),
+        Route::new(Method::DELETE, "/api/v1/batches/{id}", MANAGE, commands::cancel_batch),
+
+        get("/api/v1/settings", settings::list),
+        get("/api/v1/setting-rules", settings::rules),
+        Route::new(Method::PUT, "/api/v1/setting-rules/{key}", MANAGE, settings::set),
+        Route::new(Method::DELETE, "/api/v1/setting-rules/{key}", MANAGE, settings::unset),
+
+        get("/api/v1/images", rollouts::images),
+        post("/api/v1/images", STEER, rollouts::add_image).taking(BodyLimit::Upload(Package::MAX_SIZE)),
+        Route::new(Method::DELETE, "/api/v1/images/{board}/{sequence}", STEER, rollouts::remove_image),
+        get("/api/v1/rollouts", rollouts::list),
+        get("/api/v1/rollouts/{version}", rollouts::show),
+        post("/api/v1/rollouts/{version}/deploy", DEPLOY, rollouts::deploy).taking(SELECTION),
+        post("/api/v1/rollouts/{version}/retry", DEPLOY, rollouts::retry).taking(SELECTION),
+        post("/api/v1/rollouts/{version}/pause", STEER, rollouts::pause),
+        post("/api/v1/rollouts/{version}/resume", STEER, rollouts::resume),
+        post("/api/v1/rollouts/{version}/cancel", STEER, rollouts::cancel),
+        get("/api/v1/updates", rollouts::updates),
     ]
 }
 
 pub(super) fn page() -> Vec<Route> {
     macro_rules! asset {
         ($name:literal, $media_type:expr) => {
-            (concat!("/page/", $name), file($media_type, include_str!(concat!("page/", $name))))
+            file(concat!("/page/", $name), $media_type, include_str!(concat!("page/", $name)))
         };
     }
     const SCRIPT: &str = "text/javascript; charset=utf-8";
     vec![
-        ("/", file("text/html; charset=utf-8", include_str!("page/index.html"))),
+        file("/", "text/html; charset=utf-8", include_str!("page/index.html")),
         asset!("icon.svg", "image/svg+xml"),
         asset!("style.css", "text/css; charset=utf-8"),
         asset!("api.js", SCRIPT),
@@ -60,8 +150,8 @@ pub(super) fn page() -> Vec<Route> {
     ]
 }
 
-fn file(media_type: &'static str, text: &'static str) -> MethodRouter<Arc<Context>> {
-    get(async move || ([(CONTENT_TYPE, media_type)], text))
+fn file(path: &'static str, media_type: &'static str, text: &'static str) -> Route {
+    get(path, async move || ([(CONTENT_TYPE, media_type)], text))
 }
 
 /// The page runs its own files and nothing else, and no other site can frame or embed an answer.
@@ -81,10 +171,15 @@ const HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
+struct Supervisor {
+    context: Arc<Context>,
+    routes: Vec<Route>,
+}
+
 pub(super) fn router(context: Arc<Context>) -> Router {
-    let routes = api().into_iter().chain(page());
-    let routes = routes
-        .fold(Router::new(), |router, (path, methods)| router.route(path, methods))
+    let routes: Vec<_> = api().into_iter().chain(page()).collect();
+    let router = (routes.iter())
+        .fold(Router::new(), |router, route| router.route(route.path, route.handler.clone()))
         .fallback(async || {
             let cause = "there is no such path; /api/v1/openapi.json lists those that there are";
             Problem::new(StatusCode::NOT_FOUND, "unknown_path", cause)
@@ -93,26 +188,52 @@ pub(super) fn router(context: Arc<Context>) -> Router {
             let cause = "this path does not take this method";
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", cause)
         });
-    routes
-        .layer(DefaultBodyLimit::max(context.limits.body_bytes))
-        .layer(from_fn_with_state(context.clone(), supervise))
-        .with_state(context)
+    let supervisor = Arc::new(Supervisor { context: context.clone(), routes });
+    router.layer(from_fn_with_state(supervisor, supervise)).with_state(context)
 }
 
-async fn supervise(context: State, request: Request, next: Next) -> Response {
-    let mut response = match context.access.check(&request) {
-        Ok(()) => {
-            let limit = context.limits.request_time;
-            tokio::time::timeout(limit, next.run(request)).await.unwrap_or_else(|_| {
-                let cause = format!("the request took over {limit:?}; ask for less at a time");
-                Problem::new(StatusCode::SERVICE_UNAVAILABLE, "timeout", cause).into_response()
-            })
-        }
-        Err(refusal) => refusal.into_response(),
+async fn supervise(supervisor: State<Arc<Supervisor>>, request: Request, next: Next) -> Response {
+    let Supervisor { context, routes } = &**supervisor;
+    let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+    let path = request.extensions().get().map(MatchedPath::as_str);
+    let route = routes.iter().find(|route| route.method == method && Some(route.path) == path);
+    let (limit, advice) = match route.is_some_and(|route| route.need.power == Power::Manage) {
+        true => (
+            context.limits.change_time,
+            "a change that has begun goes on, so look before you repeat it",
+        ),
+        false => (context.limits.request_time, "ask for less at a time"),
     };
+    let answer = tokio::time::timeout(limit, answer(context, route, request, next)).await;
+    let answer = answer.unwrap_or_else(|_| {
+        let cause = format!("the request took over {limit:?}; {advice}");
+        Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "timeout", cause))
+    });
+    let mut response = answer.into_response();
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     context.responses.count(response.status());
     response
+}
+
+async fn answer(
+    context: &Context,
+    route: Option<&Route>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let claim = context.access.check(&request)?;
+    let grant = claim.verify(&context.database).await?;
+    // Without a route there is only a refusal to give, and no way to the store.
+    let Some(route) = route else { return Ok(next.run(request).await) };
+    grant.check(route.need)?;
+    request.extensions_mut().insert(grant.into_caller());
+    let (bytes, _turn) = match route.body {
+        BodyLimit::Usual => (context.limits.body_bytes, None),
+        BodyLimit::Json(bytes) => (bytes, None),
+        BodyLimit::Upload(bytes) => (bytes, context.uploads.acquire().await.ok()),
+    };
+    DefaultBodyLimit::max(bytes).apply(&mut request);
+    Ok(next.run(request).await)
 }

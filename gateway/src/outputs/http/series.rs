@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::{Gateway, ReadingQuery, Result, StoredReading, Timestamp, Value};
 
@@ -11,24 +12,27 @@ const MAX_READINGS: usize = 200_000;
 const MAX_SERIES: usize = 100;
 const PAGE: usize = 10_000;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = SeriesList)]
 pub(super) struct Summary {
     series: Vec<Series>,
-    /// False if a limit left out the readings that were stored first.
+    /// False if the limit of 200,000 readings or 100 series left out those stored first.
     complete: bool,
 }
 
 /// The readings that share a name and a unit.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Series {
     name: String,
     unit: Option<String>,
+    /// Readings, text included.
     count: usize,
     latest: StoredReading,
+    /// In order of time. False is 0, true is 1, and text is left out.
     points: Vec<Point>,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, ToSchema)]
 struct Point {
     time: Timestamp,
     mean: f64,

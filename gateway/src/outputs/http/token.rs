@@ -5,6 +5,7 @@ use std::path::Path;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
+use super::rights::Power;
 use crate::sys::{files, system_secret};
 use crate::{Error, Result, folder};
 
@@ -12,14 +13,6 @@ pub(super) const FULL_FILE: &str = "http.token";
 pub(super) const READ_FILE: &str = "http-read.token";
 const RANDOM_BYTES: usize = 16;
 const LENGTHS: std::ops::RangeInclusive<usize> = 24..=256;
-
-/// What a request may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Right {
-    None,
-    Read,
-    Change,
-}
 
 pub(super) struct Tokens {
     full: Zeroizing<String>,
@@ -31,13 +24,13 @@ impl Tokens {
         Ok(Self { full: load(&dir.join(FULL_FILE))?, read: load(&dir.join(READ_FILE))? })
     }
 
-    /// The time that this takes tells nothing of a token but its length.
-    pub(super) fn right(&self, offered: &[u8]) -> Right {
+    /// The file that holds it. The time that this takes tells nothing of a token but its length.
+    pub(super) fn find(&self, offered: &[u8]) -> Option<(&'static str, Power)> {
         let matches = |token: &str| bool::from(token.as_bytes().ct_eq(offered));
         match (matches(&self.full), matches(&self.read)) {
-            (true, _) => Right::Change,
-            (_, true) => Right::Read,
-            _ => Right::None,
+            (true, _) => Some((FULL_FILE, Power::Command)),
+            (_, true) => Some((READ_FILE, Power::Read)),
+            _ => None,
         }
     }
 }

@@ -9,11 +9,11 @@ use tokio::sync::mpsc;
 use super::broker::{Broker, Fault, Message};
 use super::{Retries, SharedStore};
 use crate::config::mqtt::Prefix;
+use crate::manage::check_idempotency_key;
 use crate::{CommandInfo, DEFAULT_COMMAND_EXPIRY, Error, Result, Timestamp};
 
 /// Messages that may wait for the store, and refusals that may wait for the broker.
 pub(super) const MAX_WAITING: usize = 10_000;
-const MAX_KEY: usize = 128;
 const PAGE: usize = 256;
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
@@ -42,9 +42,7 @@ impl Request {
         let request: Self = serde_json::from_str(text).map_err(|cause| {
             Error::refused(format!(r#"{cause}; write {{"command":"TEXT","expires_seconds":60}}"#))
         })?;
-        if request.idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY).contains(&key.len())) {
-            return Err(Error::refused(format!("an idempotency key has 1 to {MAX_KEY} bytes")));
-        }
+        request.idempotency_key.as_deref().map(check_idempotency_key).transpose()?;
         Ok(request)
     }
 }

@@ -5,13 +5,16 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use rumqttc::{AsyncClient, Event, EventLoop, Packet, Publish};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
 
 use super::broker::{Broker, Fault, Message, OFFLINE, ONLINE, keep_doing};
+use super::cursor::Cursor;
 use super::home_assistant::Announcer;
-use super::readings::Cursor;
-use super::{MqttConfig, Retries, SharedStore, commands, connection, lead};
+use super::{MqttConfig, Retries, SharedStore, commands, connection};
+use crate::Gateway;
+use crate::outputs::delivery::{Stop, lead, unless_stopped};
+use crate::store::{Log, Role};
 
 /// A connection that lasted this long ends the back-off.
 const STABLE: Duration = Duration::from_secs(10);
@@ -23,10 +26,9 @@ const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 struct Output<'a> {
     settings: &'a MqttConfig,
     store: &'a SharedStore,
-    /// Other gateways may share the store.
-    is_shared: bool,
-    cursor: Cursor,
-    stop: &'a watch::Receiver<bool>,
+    readings: Cursor,
+    events: Option<Cursor>,
+    stop: &'a Stop,
     commands: mpsc::Sender<Publish>,
     /// Home Assistant has started, and has not yet been told everything.
     birth: Cell<bool>,
@@ -41,54 +43,46 @@ struct Attempts {
     last_cause: String,
 }
 
-/// The outcome of `work`, unless the output is stopped first.
-async fn unless_stopped<T>(
-    stop: &watch::Receiver<bool>,
-    work: impl Future<Output = T>,
-) -> Option<T> {
-    let mut stop = stop.clone();
-    tokio::select! {
-        biased;
-        _ = stop.wait_for(|&stop| stop) => None,
-        outcome = work => Some(outcome),
-    }
-}
-
-pub(super) async fn run(
-    settings: &MqttConfig,
-    store: &SharedStore,
-    is_shared: bool,
-    stop: &watch::Receiver<bool>,
-) {
+pub(super) async fn run(settings: &MqttConfig, store: &SharedStore, stop: &Stop) {
     let (mut attempts, mut retries) = (Attempts::default(), Retries::default());
-    while let Some(cursor) = unless_stopped(stop, lead::take(store, &mut retries)).await {
+    let has_events = settings.events;
+    let load = move |gateway: &mut Gateway| {
+        let events = has_events.then(|| Cursor::load(gateway, Log::Events)).transpose()?;
+        Ok((Cursor::load(gateway, Log::Readings)?, events))
+    };
+    let role = (Role::Mqtt, "MQTT");
+    while let Some((readings, events)) =
+        unless_stopped(stop, lead::take(store, role, &mut retries, load)).await
+    {
         let (commands, inbox) = mpsc::channel(commands::MAX_WAITING);
         let (refuse, mut refusals) = mpsc::channel(commands::MAX_WAITING);
         let (birth, status_overwritten) = Default::default();
-        let output = Output {
-            settings,
-            store,
-            is_shared,
-            cursor,
-            stop,
-            commands,
-            birth,
-            status_overwritten,
-        };
+        let output =
+            Output { settings, store, readings, events, stop, commands, birth, status_overwritten };
         tokio::select! {
             () = output.keep_connecting(&mut attempts, &mut refusals) => (),
             () = commands::take(inbox, refuse, store, &settings.prefix) => (),
-            () = output.cursor.keep_saving(store) => (),
-            cause = lead::keep(store), if is_shared => {
+            () = output.readings.keep_saving(store) => (),
+            () = or_never(output.events.as_ref().map(|it| it.keep_saving(store))) => (),
+            cause = lead::keep(store), if store.is_shared => {
                 tracing::warn!("MQTT: no longer publishing, since {cause}");
             }
         }
-        if let Err(cause) = output.cursor.save(store).await {
-            tracing::warn!("MQTT: some readings may be published again, since {cause}");
+        for cursor in [&output.readings].into_iter().chain(&output.events) {
+            if let Err(cause) = cursor.save(store).await {
+                tracing::warn!("MQTT: some {} may be published again, since {cause}", cursor.log);
+            }
         }
         lead::resign(store).await;
         unless_stopped(stop, async { tokio::join!(lead::give_way(), attempts.retries.back_off()) })
             .await;
+    }
+}
+
+async fn or_never<T>(work: Option<impl Future<Output = T>>) -> T {
+    match work {
+        Some(work) => work.await,
+        None => pending().await,
     }
 }
 
@@ -124,14 +118,14 @@ impl Output<'_> {
                     ));
                     *last_cause = cause;
                     // Commands that have arrived are queued first.
-                    if self.is_shared && self.commands.capacity() == commands::MAX_WAITING {
+                    if self.store.is_shared && self.commands.capacity() == commands::MAX_WAITING {
                         return;
                     }
                 }
             }
             unless_stopped(self.stop, retries.back_off()).await;
             // Connecting would throw a new leader off the broker, since it has the same client id.
-            if self.is_shared && lead::check(self.store).await.is_err() {
+            if self.store.is_shared && lead::check(self.store).await.is_err() {
                 return;
             }
         }
@@ -207,7 +201,7 @@ impl Output<'_> {
     }
 
     async fn work(&self, broker: &Broker, refusals: &mut mpsc::Receiver<Message>) -> String {
-        let Self { settings, store, cursor, .. } = self;
+        let Self { settings, store, readings, events, .. } = self;
         // In this order, so that whoever sees `online` can send a command.
         let greeting = [
             broker.subscribe(&settings.prefix.commands_filter()).await,
@@ -215,7 +209,7 @@ impl Output<'_> {
                 true => broker.subscribe(&settings.discovery_prefix.status()).await,
                 false => Ok(()),
             },
-            match self.is_shared {
+            match self.store.is_shared {
                 true => broker.subscribe(&settings.prefix.status()).await,
                 false => Ok(()),
             },
@@ -235,17 +229,15 @@ impl Output<'_> {
             broker.deliver(&messages).await.map(|()| Duration::ZERO)
         };
         let mut announcer = Announcer::new(broker, store, settings);
-        let announce = async || match settings.home_assistant {
-            true => announcer.update(self.birth.take()).await,
-            false => pending().await,
-        };
+        let announce = async || announcer.update(self.birth.take()).await;
         let restore_status = async || {
             self.status_overwritten.notified().await;
             broker.deliver(&[self.status(ONLINE)]).await.map(|()| Duration::ZERO)
         };
         tokio::select! {
             cause = keep_doing("publish the status", restore_status) => cause,
-            cause = cursor.follow(broker, store, settings) => cause,
+            cause = readings.follow(broker, store, settings) => cause,
+            cause = or_never(events.as_ref().map(|it| it.follow(broker, store, settings))) => cause,
             cause = keep_doing("publish results", progress) => cause,
             cause = keep_doing("answer a bad command", refuse) => cause,
             cause = keep_doing("update Home Assistant", announce) => cause,

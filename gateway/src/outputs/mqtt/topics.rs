@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use percent_encoding::percent_decode;
 
+use crate::EventKind;
 use crate::config::mqtt::{Prefix, is_forbidden_in_topics};
 
 impl Prefix {
@@ -13,6 +14,10 @@ impl Prefix {
 
     pub(super) fn reading(&self, device: &str, name: &str) -> String {
         format!("{self}/readings/{}/{}", Level(device), Level(name))
+    }
+
+    pub(super) fn event(&self, kind: EventKind) -> String {
+        format!("{self}/events/{kind}")
     }
 
     pub(super) fn commands_filter(&self) -> String {

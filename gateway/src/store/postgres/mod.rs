@@ -254,9 +254,10 @@ impl Driver for Postgres {
         self.state.borrow().incarnation
     }
 
-    #[cfg(feature = "mqtt")]
-    fn lead(&self) -> SqlResult<bool> {
-        let leads = self.number(&format!("SELECT pg_try_advisory_lock({OUR_LOCKS}, 0)"))? == 1;
+    #[cfg(any(feature = "mqtt", feature = "webhooks"))]
+    fn lead(&self, role: super::Role) -> SqlResult<bool> {
+        let sql = format!("SELECT pg_try_advisory_lock({OUR_LOCKS}, {})", role as i8);
+        let leads = self.number(&sql)? == 1;
         if leads {
             self.state.borrow_mut().leads = true;
             // A leader that freezes falls silent, and so loses its connection.
@@ -267,7 +268,7 @@ impl Driver for Postgres {
         Ok(leads)
     }
 
-    #[cfg(feature = "mqtt")]
+    #[cfg(any(feature = "mqtt", feature = "webhooks"))]
     fn resign(&self) {
         let state = &mut *self.state.borrow_mut();
         (state.session, state.leads) = (None, false);

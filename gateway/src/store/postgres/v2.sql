@@ -1,4 +1,4 @@
--- Retention's accounts, which SQLite's schema explains.
+-- SQLite's schema explains these tables and columns.
 
 CREATE TABLE tally (
     last_reading BIGINT NOT NULL,
@@ -85,3 +85,111 @@ CREATE TABLE updates (
 );
 CREATE INDEX updates_by_state ON updates (version, state, epoch, since);
 CREATE INDEX places ON updates (version, place_until) WHERE place_until IS NOT NULL;
+
+ALTER TABLE devices ADD COLUMN suspended BIGINT;
+
+CREATE TABLE erased_devices (
+    id BIGINT PRIMARY KEY,
+    revision BIGINT NOT NULL,
+    last_command BIGINT NOT NULL
+);
+CREATE INDEX erasures_by_revision ON erased_devices (revision);
+
+CREATE TABLE retractions (
+    device_name TEXT COLLATE "C" NOT NULL,
+    sensor_name TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (device_name, sensor_name)
+);
+
+CREATE TABLE tags (
+    device BIGINT NOT NULL,
+    key TEXT COLLATE "C" NOT NULL,
+    value TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (device, key)
+);
+CREATE INDEX devices_by_tag ON tags (key, value, device);
+
+CREATE TABLE rollout_tags (
+    version TEXT COLLATE "C" NOT NULL,
+    tags TEXT COLLATE "C" NOT NULL,
+    class TEXT NOT NULL,
+    percent BIGINT NOT NULL,
+    PRIMARY KEY (version, tags, class)
+);
+
+ALTER TABLE commands ADD COLUMN batch BIGINT;
+CREATE INDEX commands_by_batch ON commands (batch, id) WHERE batch IS NOT NULL;
+
+CREATE TABLE settings (
+    target TEXT COLLATE "C" NOT NULL,
+    key TEXT COLLATE "C" NOT NULL,
+    integer_value BIGINT,
+    float_value DOUBLE PRECISION,
+    boolean_value BOOLEAN,
+    text_value TEXT,
+    key_digest BIGINT NOT NULL,
+    digest BIGINT NOT NULL,
+    precedence BIGINT NOT NULL,
+    PRIMARY KEY (target, key)
+);
+CREATE INDEX settings_by_key ON settings (key_digest, key);
+CREATE INDEX settings_by_precedence ON settings (precedence);
+
+ALTER TABLE devices ADD COLUMN settings_summary BIGINT;
+ALTER TABLE devices ADD COLUMN settings_held BIGINT;
+
+CREATE TABLE setting_states (
+    device BIGINT NOT NULL,
+    digest BIGINT NOT NULL,
+    rejected BOOLEAN NOT NULL,
+    reason TEXT,
+    since BIGINT NOT NULL,
+    PRIMARY KEY (device, digest)
+);
+
+CREATE TABLE event_log (
+    id BIGINT PRIMARY KEY,
+    time BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    device BIGINT,
+    actor TEXT,
+    detail TEXT NOT NULL,
+    data TEXT NOT NULL,
+    service_millis BIGINT NOT NULL,
+    weight_so_far BIGINT NOT NULL
+);
+CREATE INDEX event_log_by_device ON event_log (device, id) WHERE device IS NOT NULL;
+
+CREATE TABLE event_cursors (
+    name TEXT COLLATE "C" PRIMARY KEY,
+    position BIGINT NOT NULL,
+    held_until BIGINT
+);
+
+CREATE TABLE overdue (device BIGINT PRIMARY KEY, last_seen BIGINT NOT NULL);
+
+CREATE TABLE webhooks (
+    name TEXT COLLATE "C" NOT NULL,
+    log TEXT NOT NULL,
+    failures BIGINT NOT NULL,
+    failing BOOLEAN NOT NULL,
+    PRIMARY KEY (name, log)
+);
+
+CREATE TABLE tokens (
+    name TEXT COLLATE "C" PRIMARY KEY,
+    hash BYTEA NOT NULL UNIQUE,
+    read_only BOOLEAN NOT NULL,
+    tag TEXT,
+    scopes TEXT NOT NULL,
+    created BIGINT NOT NULL
+);
+
+-- Replaced rather than dropped, so that its grants and the views on it stay.
+CREATE OR REPLACE VIEW named_readings AS
+SELECT r.id, d.name AS device, s.name,
+    coalesce(r.integer_value::text, r.float_value::text, r.boolean_value::text, r.text_value) AS value,
+    nullif(s.unit, '') AS unit, r.time, r.received, r.stream, r.number,
+    r.integer_value, r.float_value, r.boolean_value, r.text_value,
+    coalesce(r.integer_value::float8, r.float_value, r.boolean_value::integer::float8) AS numeric_value
+FROM readings r JOIN devices d ON d.id = r.device JOIN sensors s ON s.id = r.sensor;

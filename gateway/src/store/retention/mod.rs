@@ -4,6 +4,7 @@
 //! no part, so a clock that starts in 1970 or leaps to 2099 deletes nothing.
 
 mod deletion;
+pub(super) mod purge;
 mod reserve;
 mod shares;
 pub(super) mod tally;
@@ -14,9 +15,9 @@ use std::time::Duration;
 pub(super) use self::reserve::Reserve;
 pub(super) use self::shares::Round;
 use self::tally::Tally;
-use super::Store;
 use super::readings::{BLOCK, first_id, last_id};
 use super::sql::{Db, Fault, Lock, SqlResult};
+use super::{Log, Store};
 use crate::time::millis;
 use crate::{Error, Result, Retention};
 
@@ -135,8 +136,7 @@ fn last_expired(db: &Db, max_age: Option<Duration>) -> SqlResult<i64> {
                WHERE service_millis <= (SELECT millis FROM service) - ?
                ORDER BY service_millis DESC LIMIT 1";
     let expired = db.first(sql, [millis(max_age)], |row| row.get(0))?.unwrap_or(0);
-    let held = "SELECT min(position) FROM cursors WHERE held_until > (SELECT millis FROM service)";
-    Ok(db.value::<Option<i64>>(held, ())?.map_or(expired, |held| held.min(expired)))
+    Ok(Log::Readings.released(db)?.min(expired))
 }
 
 /// Whether [`step`] is worth a write.

@@ -7,10 +7,10 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::deletion;
 use super::tally::{self, Entry, Tally};
+use super::{deletion, purge};
 use crate::core::job::DeviceRow;
-use crate::store::readings::{BLOCK, BLOCK_BITS};
+use crate::store::readings::BLOCK;
 use crate::store::sql::{Db, SqlResult};
 
 /// Size alone never takes this many of the newest readings, whatever else is filling the store.
@@ -102,7 +102,7 @@ impl Round {
                 cost += QUERY_COST + found.len();
                 found.retain(|entry| self.takes(entry));
             } else {
-                found = self.look_up(db, first, last)?;
+                found = purge::look_up(db, &Vec::from_iter(self.due.keys().copied()), first, last)?;
                 cost += QUERY_COST * (1 + self.due.len() / DEVICES_AT_ONCE) + found.len();
                 found.retain(|entry| self.takes(entry));
                 cost += RUN_COST * deletion::runs(&found).count();
@@ -131,26 +131,6 @@ impl Round {
             self.due.insert(device, excess);
         }
         Ok((first <= last).then_some((first, last)))
-    }
-
-    /// The readings of the devices that are due, in order.
-    fn look_up(&self, db: &Db, first: i64, last: i64) -> SqlResult<Vec<Entry>> {
-        let list: Vec<_> = (0..DEVICES_AT_ONCE).map(|at| format!("?{}", at + 4)).collect();
-        let filter = format!(
-            "{} WHERE r.id >> {BLOCK_BITS} = ?1 AND r.id BETWEEN ?2 AND ?3 AND r.device IN ({})",
-            db.index_hint(Some("readings_by_block_and_device")),
-            list.join(", ")
-        );
-        let (devices, mut found) = (Vec::from_iter(self.due.keys().map(|it| it.0)), Vec::new());
-        for some in devices.chunks(DEVICES_AT_ONCE) {
-            // No device has the row 0.
-            let mut params = [0; 3 + DEVICES_AT_ONCE];
-            params[..3].copy_from_slice(&[first >> BLOCK_BITS, first, last]);
-            params[3..][..some.len()].copy_from_slice(some);
-            found.extend(tally::entries(db, &filter, params)?);
-        }
-        found.sort_unstable_by_key(|entry| entry.id);
-        Ok(found)
     }
 
     fn takes(&mut self, entry: &Entry) -> bool {

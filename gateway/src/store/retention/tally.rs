@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use crate::core::job::DeviceRow;
 use crate::store::readings::{BLOCK, first_id, last_id};
 use crate::store::sql::{Cell, Db, Insert, Lock, Params, Row, SqlResult, missing_row};
-use crate::store::{images, sensors};
+use crate::store::{events, images, sensors};
 
 /// The tables that [`Tally::recount`] fills.
 pub(in crate::store) const TABLES: [&str; 3] = ["tally", "holdings", "sensor_uses"];
@@ -168,8 +168,11 @@ impl Tally {
     pub(in crate::store) fn used(&self, db: &Db) -> SqlResult<u64> {
         let texts_and_names = (self.weight - READING_WEIGHT * self.readings).max(0);
         let used = db.used(self.count(), texts_and_names.cast_unsigned())?;
-        // Images have their own budget. Only SQLite's figure is that of the whole database.
-        Ok(used.saturating_sub(if db.as_sqlite().is_some() { images::footprint(db)? } else { 0 }))
+        // Images and events have their own budgets. Only SQLite's figure is of the whole database.
+        Ok(match db.as_sqlite() {
+            Some(_) => used.saturating_sub(images::footprint(db)? + events::footprint(db)?),
+            None => used,
+        })
     }
 
     /// About how many of those bytes are down to this much of the weight.
@@ -183,21 +186,24 @@ impl Tally {
 }
 
 impl Entry {
-    fn read(row: &dyn Row) -> SqlResult<Self> {
+    pub(super) fn read(row: &dyn Row) -> SqlResult<Self> {
         row.unpack().map(|(id, device, sensor, weight)| Self { id, device, sensor, weight })
     }
 }
 
 /// The readings that `rest` selects from the table `r`. They must have been counted.
 pub(super) fn entries(db: &Db, rest: &str, params: impl Params) -> SqlResult<Vec<Entry>> {
-    let sql = format!(
+    db.all(&select_entries(rest), params, Entry::read)
+}
+
+pub(super) fn select_entries(rest: &str) -> String {
+    format!(
         "SELECT id, device, sensor, {} + coalesce(
              CASE WHEN r.id = (SELECT last_reading FROM sensor_uses WHERE sensor = r.sensor)
              THEN (SELECT {NAME_WEIGHT} FROM sensors s WHERE s.id = r.sensor) END, 0)
          FROM readings r {rest}",
         weight_without_name()
-    );
-    db.all(&sql, params, Entry::read)
+    )
 }
 
 fn weight_without_name() -> String {
@@ -208,12 +214,12 @@ fn upsert(db: &Db, into: &Insert<'_>, rows: impl Iterator<Item = [i64; 3]>) -> S
     db.insert_all(into, &rows.flatten().map(Cell::Integer).collect::<Vec<_>>())
 }
 
-pub(super) fn has_unused_sensors(db: &Db) -> SqlResult<bool> {
+pub(in crate::store) fn has_unused_sensors(db: &Db) -> SqlResult<bool> {
     db.value("SELECT EXISTS (SELECT 1 FROM sensor_uses WHERE readings = 0)", ())
 }
 
 /// Deletes up to a block of the sensors that no reading names.
-pub(super) fn delete_unused_sensors(db: &Db) -> SqlResult<()> {
+pub(in crate::store) fn delete_unused_sensors(db: &Db) -> SqlResult<()> {
     // From here to the commit, no gateway can store a reading that names one.
     db.lock(Lock::Readings)?;
     if Tally::advance(db)?.uncounted > 0 {

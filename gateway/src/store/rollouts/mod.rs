@@ -3,6 +3,7 @@
 //! A device's row in `updates` changes only under that device's lock, and a rollout's state only
 //! under [`Lock::Rollouts`]. A job holds both, so no gateway acts on a state that has ended.
 
+mod followers;
 mod judge;
 mod member;
 mod places;
@@ -13,6 +14,8 @@ mod view;
 
 use std::time::Duration;
 
+pub(super) use self::followers::Followers;
+pub(crate) use self::followers::lot;
 pub(super) use self::reports::{renew_place, report};
 pub(super) use self::review::Watch;
 pub(crate) use self::steer::{Candidate, Sweep};

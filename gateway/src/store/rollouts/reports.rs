@@ -1,17 +1,19 @@
 //! The core's jobs: a node's report, and the renewal of its place.
 
 use fyber_proto::update::ContentId;
+use serde_json::json;
 
 use super::judge::{Verdict, judge};
 use super::member::Member;
 use super::review::Watch;
 use super::{Rollout, places, steer};
-use crate::RolloutState;
 use crate::UpdateState::{self, Downloading, Failed, Installed, Installing, Reverted, Waiting};
 use crate::core::job::{Advice, Grant, Instruction, RenewPlace, ReportFirmware};
+use crate::store::events::Entry;
 use crate::store::history::{self, Event};
 use crate::store::images::{self, Target};
 use crate::store::sql::{Db, SqlResult};
+use crate::{EventKind, RolloutState};
 
 const NOTHING: Advice = Advice { instruction: Instruction::Nothing, update_waiting: false };
 /// When a node asks again for an image whose row is damaged.
@@ -130,6 +132,13 @@ impl Visit<'_> {
             let reason = member.reason.as_ref().map_or(String::new(), |why| format!(": {why}"));
             let detail = format!("{} {}{reason}", rollout.version, member.state);
             history::record(db, member.device, Event::Update, &detail, now)?;
+            let kind = match member.state {
+                Installed => EventKind::UpdateInstalled,
+                Reverted => EventKind::UpdateReverted,
+                _ => EventKind::UpdateFailed,
+            };
+            let data = json!({ "version": rollout.version, "reason": member.reason });
+            Entry::new(kind, detail).of(member.device).with(data).rationed(db, now)?;
             watch.has_new_failure |= member.state != Installed && !before.has_outcome();
         }
         Ok(Advice { instruction, update_waiting: member.is_due_to_report(&rollout) })

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::{Rollout, steer};
 use crate::store::Store;
+use crate::store::events::Entry;
 use crate::store::sql::{Db, SqlResult};
 use crate::time::millis;
-use crate::{Result, RolloutState, Timestamp};
+use crate::{EventKind, Result, RolloutState, Timestamp};
 
 /// How often silence is looked for. A failure is looked at straight away.
 pub(super) const REVIEW_MILLIS: i64 = 30_000;
@@ -30,6 +33,11 @@ pub(in crate::store) struct Watch {
 }
 
 impl Watch {
+    /// The time, and since when devices could have been heard, once it has been told.
+    pub(in crate::store) fn times(&self) -> Option<(i64, i64)> {
+        Some((self.now, self.listening_since?))
+    }
+
     /// About how many devices wait. Counting them for each would take quadratic time.
     pub(super) fn waiting(&mut self, db: &Db, rollout: &Rollout, now: i64) -> SqlResult<u64> {
         self.waiting.retain(|_, (counted, _)| counted.abs_diff(now) < COUNT_MILLIS);
@@ -52,7 +60,7 @@ pub(super) fn is_silent(heard: &str) -> String {
              WHEN 'installing' THEN {heard} < ?1
              WHEN 'installed' THEN u.epoch IS NOT NULL AND a.last_seen < u.since + {DAY_MILLIS}
                  AND {heard} < ?1 - 2000 * d.interval_seconds
-         END, false)"
+         END AND d.suspended IS NULL, false)"
     )
 }
 
@@ -83,6 +91,9 @@ impl Store {
                     return Ok(false);
                 }
                 steer::halt(db, version, RolloutState::Paused, Some(&reason))?;
+                let data = json!({ "version": version, "reason": reason });
+                let entry = Entry::new(EventKind::RolloutPaused, format!("{version}: {reason}"));
+                entry.with(data).happened(db, now);
                 Ok(true)
             })?;
             if has_paused {

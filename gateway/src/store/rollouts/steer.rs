@@ -2,15 +2,19 @@
 //!
 //! A change of state is one transaction, and holds from then on. The members follow in steps.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::Rollout;
+use serde_json::json;
+
 use super::places::QUEUED;
+use super::{Rollout, followers};
 use crate::core::job::DeviceRow;
+use crate::store::events::Entry;
 use crate::store::sql::{Db, Lock, SqlResult};
 use crate::store::{Store, activity, registry};
 use crate::time::millis;
-use crate::{Error, Result, RolloutOptions, RolloutState, Timestamp};
+use crate::{Error, EventKind, Result, RolloutOptions, RolloutState, Selector, Timestamp};
 
 const MAX_DOWNLOADS: u32 = 100;
 const PAUSE_AFTER: u32 = 3;
@@ -82,22 +86,29 @@ impl Sweep {
 }
 
 impl Store {
-    /// Fails unless all of `names` are enrolled and unrevoked.
+    /// In order, and each once. It fails unless all of `names` are enrolled and unrevoked.
     pub(crate) fn candidates(&self, version: &str, names: &[&str]) -> Result<Vec<Candidate>> {
-        self.read(|db| {
-            let find = |name: &&str| {
-                let row = registry::unrevoked_row(db, name)?;
-                let sql = "SELECT count(*) FROM updates WHERE device = ? AND version = ?";
-                Ok(Candidate { row, is_member: db.value(sql, (row, version))? })
-            };
-            names.iter().map(find).collect()
-        })
+        let rows = Vec::from_iter(self.find(names, false)?.iter().map(|device| device.row));
+        let sql = "SELECT device FROM updates WHERE device IN (..) AND version = ?1";
+        let members = self.read(|db| Ok(db.among(sql, [version], &rows, |row| row.get(0))?))?;
+        let members = BTreeSet::<DeviceRow>::from_iter(members);
+        Ok(rows
+            .into_iter()
+            .map(|row| Candidate { row, is_member: members.contains(&row) })
+            .collect())
     }
 
-    /// Makes the version's images those of its rollout, and starts that unless it is paused.
+    pub(crate) fn has_rollout(&self, version: &str) -> Result<bool> {
+        self.read(|db| Ok(Rollout::find(db, version)?.is_some()))
+    }
+
+    /// Makes the version's images those of its rollout, and starts that unless it is paused. Devices
+    /// that come to match what it `follows` join it later.
     pub(crate) fn open_rollout(
         &mut self,
         version: &str,
+        follows: Option<&Selector>,
+        percent: u8,
         options: &RolloutOptions,
         now: Timestamp,
     ) -> Result<()> {
@@ -113,28 +124,41 @@ impl Store {
                  VALUES (?, 'running', ?, 0, ?, ?, ?, ?) ON CONFLICT (version) DO NOTHING",
                 (version, now, MAX_DOWNLOADS, PAUSE_AFTER, PAUSE_PERCENT, millis(SILENCE)),
             )?;
+            follows.map(|selector| followers::add(db, version, selector, percent)).transpose()?;
+            let entry = Entry::new(EventKind::RolloutDeployed, format!("{version}, to {percent}%"));
+            entry.with(json!({ "version": version, "percent": percent })).done(db, now);
             Ok(run(db, version, RolloutState::Cancelled, options)?)
         })
     }
 
-    pub(crate) fn resume_rollout(&mut self, version: &str, options: &RolloutOptions) -> Result<()> {
+    pub(crate) fn resume_rollout(
+        &mut self,
+        version: &str,
+        options: &RolloutOptions,
+        now: Timestamp,
+    ) -> Result<()> {
         self.operate(|db| {
+            entry(EventKind::RolloutResumed, version).done(db, now);
             check_uncancelled(db, version)?;
             db.lock(Lock::Rollouts)?;
             Ok(run(db, version, RolloutState::Paused, options)?)
         })
     }
 
-    pub(crate) fn pause_rollout(&mut self, version: &str) -> Result<()> {
+    pub(crate) fn pause_rollout(&mut self, version: &str, now: Timestamp) -> Result<()> {
         self.operate(|db| {
+            entry(EventKind::RolloutPaused, version).done(db, now);
             check_uncancelled(db, version)?;
             Ok(halt(db, version, RolloutState::Paused, None)?)
         })
     }
 
-    pub(crate) fn cancel_rollout(&mut self, version: &str) -> Result<()> {
+    pub(crate) fn cancel_rollout(&mut self, version: &str, now: Timestamp) -> Result<()> {
         self.operate(|db| {
-            Rollout::named(db, version)?;
+            if Rollout::named(db, version)?.state != RolloutState::Cancelled {
+                entry(EventKind::RolloutCancelled, version).done(db, now);
+            }
+            db.run("DELETE FROM rollout_tags WHERE version = ?", [version])?;
             Ok(halt(db, version, RolloutState::Cancelled, None)?)
         })
     }
@@ -164,15 +188,10 @@ impl Store {
         rows: &[DeviceRow],
         now: Timestamp,
     ) -> Result<u32> {
-        let sql = format!(
-            "INSERT INTO updates (device, version, state, since)
-             SELECT id, ?2, 'waiting', ?1 FROM devices WHERE id = ?3 AND revoked IS NULL
-             ON CONFLICT (device) DO UPDATE SET {AFRESH}, version = ?2, round = 0, turn = NULL
-             WHERE updates.version != ?2"
-        );
         self.operate(|db| {
             check_uncancelled(db, version)?;
-            Ok(change_each(db, &sql, version, rows, now)?)
+            activity::lock(db, rows.iter().copied())?;
+            Ok(tell(db, &join(db, version, rows, now)?)?)
         })
     }
 
@@ -193,9 +212,17 @@ impl Store {
         rows: &[DeviceRow],
         now: Timestamp,
     ) -> Result<u32> {
+        let (statement, applies) = (sweep.statement(), sweep.applies());
         let sql =
-            format!("{} version = ?2 AND device = ?3 AND {}", sweep.statement(), sweep.applies());
-        self.operate(|db| Ok(change_each(db, &sql, version, rows, now)?))
+            format!("{statement} device IN (..) AND version = ?2 AND {applies} RETURNING device");
+        self.operate(|db| {
+            activity::lock(db, rows.iter().copied())?;
+            let changed = db.among(&sql, (now, version), rows, |row| row.get(0))?;
+            for &row in changed.iter().filter(|_| matches!(sweep, Sweep::Retry)) {
+                entry(EventKind::RolloutRetried, version).of(row).done(db, now);
+            }
+            Ok(tell(db, &changed)?)
+        })
     }
 }
 
@@ -245,24 +272,33 @@ pub(super) fn announce_downloads(db: &Db, version: &str) -> SqlResult<()> {
     downloading.into_iter().try_for_each(|row| registry::announce(db, row))
 }
 
-/// Runs `sql` with the time, the version and each of `rows`, and announces those that it changes.
-/// Returns how many of `rows` have firmware that would answer a notice.
-fn change_each(
+/// Takes `rows`, which are locked, out of any other rollout. Returns those that were not in this.
+pub(super) fn join(
     db: &Db,
-    sql: &str,
     version: &str,
     rows: &[DeviceRow],
     now: Timestamp,
-) -> SqlResult<u32> {
-    activity::lock(db, rows.iter().copied())?;
-    let mut listeners = 0;
-    for &row in rows {
-        if db.change(sql, (now, version, row))? > 0 {
-            registry::announce(db, row)?;
-            listeners += db.value::<u32>("SELECT can_update FROM devices WHERE id = ?", [row])?;
-        }
-    }
-    Ok(listeners)
+) -> SqlResult<Vec<DeviceRow>> {
+    let sql = format!(
+        "INSERT INTO updates (device, version, state, since)
+         SELECT id, ?2, 'waiting', ?1 FROM devices WHERE id IN (..) AND revoked IS NULL
+         ON CONFLICT (device) DO UPDATE SET {AFRESH}, version = ?2, round = 0, turn = NULL
+         WHERE updates.version != ?2 RETURNING device"
+    );
+    let joined = db.among(&sql, (now, version), rows, |row| row.get(0))?;
+    joined.iter().for_each(|&row| entry(EventKind::RolloutJoined, version).of(row).done(db, now));
+    Ok(joined)
+}
+
+/// Announces `rows`, and returns how many of them have firmware that would answer a notice.
+fn tell(db: &Db, rows: &[DeviceRow]) -> SqlResult<u32> {
+    rows.iter().try_for_each(|&row| registry::announce(db, row))?;
+    let sql = "SELECT count(*) FROM devices WHERE id IN (..) AND can_update";
+    Ok(db.among(sql, (), rows, |row| row.get::<u32>(0))?.into_iter().sum())
+}
+
+fn entry(kind: EventKind, version: &str) -> Entry {
+    Entry::new(kind, version).with(json!({ "version": version }))
 }
 
 /// Takes a device out of its rollout.

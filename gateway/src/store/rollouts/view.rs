@@ -5,20 +5,22 @@ use std::collections::BTreeMap;
 use super::{Rollout, places, review};
 use crate::UpdateState::{Downloading, Failed, Installing, Reverted, Unsupported, Waiting};
 use crate::name::fold;
-use crate::store::sql::{Db, Row, SqlResult};
+use crate::store::sql::{Conditions, Db, Row, SqlResult};
 use crate::store::{Store, damaged};
 use crate::time::millis;
-use crate::{Result, RolloutInfo, RolloutState, Timestamp, UpdateInfo, UpdateState};
+use crate::{Error, Result, RolloutInfo, RolloutState, Timestamp, UpdateInfo, UpdateState};
 
 impl Store {
     pub(crate) fn rollouts(&self, now: Timestamp) -> Result<Vec<RolloutInfo>> {
         self.read(|db| {
-            Rollout::all(db)?.into_iter().map(|it| Ok(summarise(db, it, now)?)).collect()
+            let all = Rollout::all(db)?.into_iter().map(|it| summarise(db, it, now));
+            Ok(all.filter_map(Result::transpose).collect::<SqlResult<_>>()?)
         })
     }
 
     pub(crate) fn rollout(&self, version: &str, now: Timestamp) -> Result<RolloutInfo> {
-        self.read(|db| Ok(summarise(db, Rollout::named(db, version)?, now)?))
+        let found = self.read(|db| Ok(summarise(db, Rollout::named(db, version)?, now)?))?;
+        found.ok_or_else(|| Error::UnknownRollout { version: version.into() })
     }
 
     /// The members of one rollout or of all, by name.
@@ -32,13 +34,17 @@ impl Store {
             for rollout in &rollouts {
                 each_member(db, rollout, now, |update| all.push(update))?;
             }
+            if let (Some(version), Some(_), []) = (version, &db.caller.within, &all[..]) {
+                return Err(Error::UnknownRollout { version: version.into() });
+            }
             all.sort_by_cached_key(|update| fold(&update.device));
             Ok(all)
         })
     }
 }
 
-fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<RolloutInfo> {
+/// For a limited caller, a rollout is only its own devices, and without any there is none.
+fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<Option<RolloutInfo>> {
     let mut devices: BTreeMap<_, _> = UpdateState::ALL.iter().map(|&state| (state, 0)).collect();
     let (mut silent, mut failures) = (0, BTreeMap::new());
     each_member(db, &rollout, now, |update| {
@@ -52,10 +58,13 @@ fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<RolloutInfo
         version, state, reason, started, max_downloads, pause_after, pause_percent, ..
     } = rollout;
     let silence_seconds = rollout.silence.as_secs();
-    Ok(RolloutInfo {
+    let is_limited = db.caller.within.is_some();
+    let is_shown = !is_limited || devices.values().any(|&count| count > 0);
+    Ok(is_shown.then_some(RolloutInfo {
         version,
         state,
-        reason,
+        // It counts the whole fleet's failures.
+        reason: reason.filter(|_| !is_limited),
         started,
         devices,
         silent,
@@ -64,7 +73,7 @@ fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<RolloutInfo
         pause_after,
         pause_percent,
         silence_seconds,
-    })
+    }))
 }
 
 fn each_member(
@@ -73,14 +82,16 @@ fn each_member(
     now: Timestamp,
     mut visit: impl FnMut(UpdateInfo),
 ) -> SqlResult<()> {
+    let params = (now.unix_millis() - millis(rollout.silence), &rollout.version);
+    let visible = Conditions::after(params).visible(db, "d.id");
     let sql = format!(
         "SELECT d.name, u.state, u.reason, u.board, u.since, {}, u.place_until,
              d.suite IS NOT NULL AND NOT d.can_update
          FROM updates u JOIN devices d ON d.id = u.device JOIN activity a ON a.device = u.device
-         WHERE u.version = ?2",
+         WHERE u.version = ?2 {visible}",
         review::is_silent("a.last_seen")
     );
-    db.each(&sql, (now.unix_millis() - millis(rollout.silence), &rollout.version), |row| {
+    db.each(&sql, &visible, |row| {
         let update = damaged::skip(describe(row, rollout, now), || "a device's update".into());
         update.into_iter().for_each(&mut visit);
         Ok(())

@@ -27,6 +27,8 @@ pub(super) fn mend(
     rebuild_streams(copy)?;
     copy.script(
         "DELETE FROM resets WHERE device NOT IN (SELECT id FROM devices);
+         UPDATE event_cursors
+         SET position = min(position, (SELECT coalesce(max(id), 0) FROM event_log));
          DELETE FROM service WHERE rowid > (SELECT min(rowid) FROM service);
          INSERT INTO service SELECT (SELECT coalesce(max(service_millis), 0) FROM arrivals)
          WHERE NOT EXISTS (SELECT 1 FROM service)",

@@ -1,6 +1,6 @@
 //! Making a sound store of what can still be read in a damaged one.
 //!
-//! The result is as safe as a backup: it has no tickets and no pending commands. Whatever is
+//! The result is as safe as a backup: it has no tickets, tokens or pending commands. Whatever is
 //! uncertain about a device locks that device out.
 
 mod images;
@@ -12,7 +12,7 @@ use std::path::Path;
 
 use super::retention::tally::{self, Tally};
 use super::sql::{Access, Db, Fault, Row, SqlResult};
-use super::sqlite::backup::{finish, without_tickets};
+use super::sqlite::backup::{finish, without_secrets};
 use super::sqlite::file::{MIGRATIONS, connect_to_new, initialise, migrate, steps_taken};
 use super::{Store, check, devices};
 use crate::core::job::Device;
@@ -39,7 +39,7 @@ impl Store {
         let mut report = Salvage::default();
         // By name, `activity` and `blocks` come before `readings`. So if a gateway is running, no
         // stream's number is ahead of the readings that are copied.
-        let mut tables = without_tickets(&copy)?;
+        let mut tables = without_secrets(&copy)?;
         tables.retain(|table| !tally::TABLES.contains(&table.name.as_str()));
         tables.sort_by_key(|table| table.name != "sensors");
         for table in tables {

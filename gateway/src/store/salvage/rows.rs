@@ -227,7 +227,7 @@ impl Copier<'_> {
                     is_reclassed = true;
                     Cell::Text(self.default_class.into())
                 }
-                ("devices", "revoked") => Cell::Integer(0),
+                ("devices", "revoked" | "suspended") => Cell::Integer(0),
                 _ => Cell::Null,
             }
         };

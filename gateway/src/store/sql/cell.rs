@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use fyber_proto::Suite;
 
 use super::{Fault, SqlResult};
-use crate::Timestamp;
 use crate::core::job::DeviceRow;
+use crate::{Tag, Timestamp};
 
 /// One value. A boolean is 0 or 1.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +98,7 @@ conversions! {
     f64: |n| Cell::Real(*n), Cell::Real(n) => Some(n);
     String: |text| Cell::Text(text.into()), Cell::Text(text) => Some(text.into_owned());
     Vec<u8>: |bytes| Cell::Blob(bytes.into()), Cell::Blob(bytes) => Some(bytes.into_owned());
+    Tag: |tag| Cell::Text(tag.to_string().into()), Cell::Text(text) => text.parse().ok();
     DeviceRow: |row| Cell::Integer(row.0), Cell::Integer(n) => Some(Self(n));
     Suite: |suite| saturated(suite.id()), Cell::Integer(n) => Self::from_id(n.try_into().ok()?);
     Timestamp: |time| Cell::Integer(time.unix_millis()),
@@ -125,6 +126,12 @@ impl<const N: usize> ToCell for [u8; N] {
 impl<const N: usize> FromCell for [u8; N] {
     fn from_cell(cell: Cell<'_>) -> Option<Self> {
         if let Cell::Blob(bytes) = cell { (*bytes).try_into().ok() } else { None }
+    }
+}
+
+impl ToCell for Cell<'_> {
+    fn cell(&self) -> Cell<'_> {
+        self.clone()
     }
 }
 
@@ -187,6 +194,7 @@ tuples! {
     (0 A, 1 B, 2 C, 3 D, 4 E)
     (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
     (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G)
+    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H)
     (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H, 8 I)
     (0 A, 1 B, 2 C, 3 D, 4 E, 5 F, 6 G, 7 H, 8 I, 9 J, 10 K)
 }

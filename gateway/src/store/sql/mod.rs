@@ -4,10 +4,14 @@
 //! `?1`. All that differs between the two is a method of [`Driver`].
 
 mod cell;
+mod conditions;
 
+use std::cell::RefCell;
 use std::ops::Deref;
 
 pub(super) use self::cell::{Cell, FromCell, Params, Row, ToCell};
+pub(super) use self::conditions::Conditions;
+use super::Caller;
 use crate::Error;
 use crate::core::job::DeviceRow;
 
@@ -74,7 +78,8 @@ pub(super) enum Access {
 /// What writers take turns at. Each lock lasts until the transaction ends.
 ///
 /// No transaction can wait for one that waits for it, because all take `Enrolment` and `Operator`
-/// first, then their devices in order, then `Retention` or `Rollouts`, and `Readings` last.
+/// first, then their devices in order, then `Retention` or `Rollouts`, then `Readings`, and `Events`
+/// last.
 #[derive(Clone, Copy)]
 pub(super) enum Lock {
     /// Revisions and the ids of commands, which therefore commit in order.
@@ -86,6 +91,18 @@ pub(super) enum Lock {
     Enrolment = 4,
     /// The states of rollouts, and the places under their caps.
     Rollouts = 5,
+    /// The ids of events, like those of readings.
+    Events = 6,
+}
+
+/// What only one of the gateways does at a time.
+#[cfg(any(feature = "mqtt", feature = "webhooks"))]
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    #[cfg(feature = "mqtt")]
+    Mqtt = 0,
+    #[cfg(feature = "webhooks")]
+    Webhooks = -1,
 }
 
 /// Where rows go in bulk.
@@ -139,11 +156,11 @@ pub(super) trait Driver: Send {
 
     /// Changes when the connection is renewed, perhaps to a replica that lacks the last commits.
     fn incarnation(&self) -> u64;
-    /// Tries to become the one connection that publishes. Having done so, it is not renewed: if
-    /// it is lost, everything fails until it resigns.
-    #[cfg(feature = "mqtt")]
-    fn lead(&self) -> SqlResult<bool>;
-    #[cfg(feature = "mqtt")]
+    /// Tries to become the one connection with this role. Having done so, it is not renewed: if it
+    /// is lost, everything fails until it resigns.
+    #[cfg(any(feature = "mqtt", feature = "webhooks"))]
+    fn lead(&self, role: Role) -> SqlResult<bool>;
+    #[cfg(any(feature = "mqtt", feature = "webhooks"))]
     fn resign(&self);
 
     fn fail_writes(&self, fail: bool) -> SqlResult<()>;
@@ -154,19 +171,25 @@ pub(super) trait Driver: Send {
 }
 
 /// A driver, with Rust's types for parameters and rows.
-pub(super) struct Db(Box<dyn Driver>);
+pub(super) struct Db {
+    driver: Box<dyn Driver>,
+    /// On whose behalf an operator's work is done.
+    pub(super) caller: Caller,
+    /// See [`Self::run_last`].
+    last: RefCell<Vec<(&'static str, Conditions)>>,
+}
 
 impl Deref for Db {
     type Target = dyn Driver;
 
     fn deref(&self) -> &Self::Target {
-        &*self.0
+        &*self.driver
     }
 }
 
 impl Db {
     pub(super) fn new(driver: impl Driver + 'static) -> Self {
-        Self(Box::new(driver))
+        Self { driver: Box::new(driver), caller: Caller::default(), last: RefCell::default() }
     }
 
     /// Runs `work` wholly or not at all.
@@ -178,6 +201,11 @@ impl Db {
         let undo = Undo(self);
         self.begin(access)?;
         let result = work(self)?;
+        let last = self.last.take();
+        if !last.is_empty() {
+            self.lock(Lock::Events)?;
+            last.iter().try_for_each(|(sql, params)| self.run(sql, params))?;
+        }
         self.commit()?;
         std::mem::forget(undo);
         Ok(result)
@@ -195,6 +223,11 @@ impl Db {
     /// See [`Driver::post`].
     pub(super) fn run(&self, sql: &str, params: impl Params) -> SqlResult<()> {
         self.post(sql, params.cells().as_ref())
+    }
+
+    /// Runs `sql` just before the commit, under [`Lock::Events`], so that nobody waits long for that.
+    pub(super) fn run_last(&self, sql: &'static str, params: impl Params) {
+        self.last.borrow_mut().push((sql, Conditions::after(params)));
     }
 
     /// Returns how many rows changed.
@@ -220,6 +253,27 @@ impl Db {
     ) -> SqlResult<Vec<T>> {
         let mut all = Vec::new();
         self.query(sql, params.cells().as_ref(), &mut |row| read(row).map(|one| all.push(one)))?;
+        Ok(all)
+    }
+
+    /// Like [`all`](Self::all) for many `keys`, whose list is written `(..)`. It takes them a few at
+    /// a time, since a round trip for each would be too slow.
+    pub(super) fn among<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        keys: &[impl ToCell],
+        mut read: impl FnMut(&dyn Row) -> SqlResult<T>,
+    ) -> SqlResult<Vec<T>> {
+        let (fixed, width) = (params.cells(), if keys.len() == 1 { 1 } else { 64 });
+        let list: Vec<_> =
+            (1..=width).map(|at| format!("?{}", fixed.as_ref().len() + at)).collect();
+        let (sql, mut all) = (sql.replace("(..)", &format!("({})", list.join(", "))), Vec::new());
+        for some in keys.chunks(width) {
+            let padded = some.iter().cycle().take(width).map(ToCell::cell);
+            let cells: Vec<_> = fixed.as_ref().iter().cloned().chain(padded).collect();
+            self.query(&sql, &cells, &mut |row| read(row).map(|one| all.push(one)))?;
+        }
         Ok(all)
     }
 
@@ -250,6 +304,7 @@ struct Undo<'a>(&'a Db);
 
 impl Drop for Undo<'_> {
     fn drop(&mut self) {
+        self.0.last.take();
         self.0.roll_back();
     }
 }

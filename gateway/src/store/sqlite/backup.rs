@@ -1,4 +1,4 @@
-//! Copies that are safe to restore: without tickets, and with no command left to fire.
+//! Copies that are safe to restore: without tickets or tokens, and with no command left to fire.
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -21,7 +21,7 @@ impl Store {
         let copy = Db::new(connect_to_new(path)?);
         initialise(&copy, MIGRATIONS)?;
         match self.db.as_sqlite() {
-            Some(_) => self.copy_tables(path, &without_tickets(&copy)?, lock)?,
+            Some(_) => self.copy_tables(path, &without_secrets(&copy)?, lock)?,
             None => self.copy_rows(&copy, lock)?,
         }
         if let Some(problem) = check::examine(&copy)?.problems.first() {
@@ -46,7 +46,7 @@ impl Store {
                 copy
             }
         };
-        copy.script("DELETE FROM tickets")?;
+        copy.script("DELETE FROM tickets; DELETE FROM tokens")?;
         commands::abandon_all(&copy, now)?;
         Self::over_sqlite(copy)
     }
@@ -71,7 +71,7 @@ impl Store {
     }
 
     fn copy_rows(&self, copy: &Db, lock: Option<File>) -> Result<()> {
-        let tables = without_tickets(copy)?;
+        let tables = without_secrets(copy)?;
         self.on_snapshot(lock, |db| {
             copy.transaction(Access::Setup, |to| copy::rows(db, to, &tables))
         })
@@ -91,8 +91,10 @@ impl Store {
     }
 }
 
-pub(in crate::store) fn without_tickets(copy: &Db) -> SqlResult<Vec<Table>> {
+pub(in crate::store) fn without_secrets(copy: &Db) -> SqlResult<Vec<Table>> {
     let mut tables = copy::tables(copy)?;
+    // SECURITY: A restore brings back no token, since any may have been revoked meanwhile.
+    tables.retain(|table| table.name != "tokens");
     tables.retain(|table| table.name != "tickets");
     Ok(tables)
 }

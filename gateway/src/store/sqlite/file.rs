@@ -123,7 +123,7 @@ impl Store {
 
     pub(super) fn over_sqlite(db: Db) -> Result<Self> {
         db.script(SETTINGS)?;
-        db.as_sqlite().inspect(|db| db.set_prepared_statement_cache_capacity(128));
+        db.as_sqlite().inspect(|db| db.set_prepared_statement_cache_capacity(192));
         let mut store = Self::over(db, None);
         store.start_watching()?;
         Ok(store)

@@ -5,6 +5,7 @@ mod connect;
 pub(super) mod file;
 mod identity;
 mod log;
+mod rewrite;
 
 use std::path::{Path, PathBuf};
 
@@ -138,12 +139,12 @@ impl Driver for Connection {
         0
     }
 
-    #[cfg(feature = "mqtt")]
-    fn lead(&self) -> SqlResult<bool> {
+    #[cfg(any(feature = "mqtt", feature = "webhooks"))]
+    fn lead(&self, _: super::Role) -> SqlResult<bool> {
         Ok(true)
     }
 
-    #[cfg(feature = "mqtt")]
+    #[cfg(any(feature = "mqtt", feature = "webhooks"))]
     fn resign(&self) {}
 
     fn fail_writes(&self, fail: bool) -> SqlResult<()> {

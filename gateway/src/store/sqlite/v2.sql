@@ -108,3 +108,134 @@ CREATE TABLE updates (
 ) STRICT;
 CREATE INDEX updates_by_state ON updates (version, state, epoch, since);
 CREATE INDEX places ON updates (version, place_until) WHERE place_until IS NOT NULL;
+
+-- When the device was suspended, for as long as it is.
+ALTER TABLE devices ADD COLUMN suspended INTEGER;
+
+-- Keeps an erased device's id from coming again, and tells running servers of the erasure.
+CREATE TABLE erased_devices (
+    id INTEGER PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    -- No command had a higher id then.
+    last_command INTEGER NOT NULL
+) STRICT;
+CREATE INDEX erasures_by_revision ON erased_devices (revision);
+
+-- The names whose retained topics the MQTT broker has yet to forget, after a rename or an erasure.
+CREATE TABLE retractions (
+    device_name TEXT NOT NULL,
+    sensor_name TEXT NOT NULL,
+    PRIMARY KEY (device_name, sensor_name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE tags (
+    device INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (device, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX devices_by_tag ON tags (key, value, device);
+
+-- The selections by tag that a rollout was deployed to. A device that comes to match one joins.
+CREATE TABLE rollout_tags (
+    version TEXT NOT NULL,
+    -- `KEY=VALUE` on each line, in order.
+    tags TEXT NOT NULL,
+    -- Empty for any.
+    class TEXT NOT NULL,
+    percent INTEGER NOT NULL,
+    PRIMARY KEY (version, tags, class)
+) STRICT;
+
+-- The id of the first of the commands that were queued together with this one.
+ALTER TABLE commands ADD COLUMN batch INTEGER;
+CREATE INDEX commands_by_batch ON commands (batch, id) WHERE batch IS NOT NULL;
+
+CREATE TABLE settings (
+    -- Empty for all devices, `KEY=VALUE` for a tag, or a device's id in decimal.
+    target TEXT NOT NULL,
+    key TEXT NOT NULL,
+    integer_value INTEGER,
+    float_value ANY,
+    boolean_value INTEGER,
+    text_value TEXT,
+    -- The protocol's digests of the key, and of the key with the value.
+    key_digest INTEGER NOT NULL,
+    digest INTEGER NOT NULL,
+    -- Of a device's rows for one key, the one that has the highest wins.
+    precedence INTEGER NOT NULL,
+    PRIMARY KEY (target, key)
+) STRICT;
+CREATE INDEX settings_by_key ON settings (key_digest, key);
+CREATE INDEX settings_by_precedence ON settings (precedence);
+
+-- What the node last said of its settings as a whole. Null if its firmware takes none.
+ALTER TABLE devices ADD COLUMN settings_summary INTEGER;
+-- The sum of the digests that it holds, or -1 while it owes a report.
+ALTER TABLE devices ADD COLUMN settings_held INTEGER;
+
+-- The values that each node holds.
+CREATE TABLE setting_states (
+    device INTEGER NOT NULL,
+    digest INTEGER NOT NULL,
+    rejected INTEGER NOT NULL,
+    reason TEXT,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (device, digest)
+) STRICT, WITHOUT ROWID;
+
+-- Ids rise in the order of commits, and the newest event is never deleted.
+CREATE TABLE event_log (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    device INTEGER,
+    actor TEXT,
+    detail TEXT NOT NULL,
+    -- A JSON object.
+    data TEXT NOT NULL,
+    -- Retention's clock, and about the bytes of all events up to this one.
+    service_millis INTEGER NOT NULL,
+    weight_so_far INTEGER NOT NULL
+) STRICT;
+CREATE INDEX event_log_by_device ON event_log (device, id) WHERE device IS NOT NULL;
+
+-- As `cursors`, for the consumers of events.
+CREATE TABLE event_cursors (
+    name TEXT PRIMARY KEY,
+    position INTEGER NOT NULL,
+    held_until INTEGER
+) STRICT;
+
+-- The devices that the log has as overdue, and when they had last been seen.
+CREATE TABLE overdue (device INTEGER PRIMARY KEY, last_seen INTEGER NOT NULL) STRICT;
+
+-- How delivery goes for each webhook, so that any gateway can show it.
+CREATE TABLE webhooks (
+    name TEXT NOT NULL,
+    -- `events` or `readings`.
+    log TEXT NOT NULL,
+    failures INTEGER NOT NULL,
+    failing INTEGER NOT NULL,
+    PRIMARY KEY (name, log)
+) STRICT;
+
+-- Named tokens. Backups leave them out.
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    read_only INTEGER NOT NULL,
+    tag TEXT,
+    -- With spaces between them.
+    scopes TEXT NOT NULL,
+    created INTEGER NOT NULL
+) STRICT;
+
+DROP VIEW IF EXISTS named_readings;
+CREATE VIEW named_readings AS
+SELECT r.id, d.name AS device, s.name,
+    coalesce(r.integer_value, r.float_value, r.boolean_value, r.text_value) AS value,
+    nullif(s.unit, '') AS unit, r.time, r.received, r.stream, r.number,
+    r.integer_value, r.float_value, r.boolean_value, r.text_value,
+    CAST(coalesce(r.integer_value, r.float_value, r.boolean_value) AS REAL) AS numeric_value
+FROM readings r JOIN devices d ON d.id = r.device JOIN sensors s ON s.id = r.sensor;

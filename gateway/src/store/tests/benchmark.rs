@@ -167,7 +167,7 @@ fn a_hundred_thousand_devices() {
         };
     measure("import", |store, some, _| store.enrol(some, false, at(NOW)));
     measure("move", |store, _, names| store.move_devices(names, "high", |_| true, at(NOW)));
-    measure("rotate", |store, _, names| store.rotate_node_keys(names));
+    measure("rotate", |store, _, names| store.rotate_node_keys(names, at(NOW)));
     println!("all changes at once: {:?}", timed(|| drop(store.changes().unwrap())));
     println!("a reload's survey: {:?}", timed(|| store.for_each_device(|_| ()).unwrap()));
 }

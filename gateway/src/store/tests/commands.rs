@@ -11,7 +11,7 @@ fn with_commands(count: u8) -> Store {
     let mut store = store();
     for id in 1..=count {
         let lifetime = Duration::from_secs(86_400) * id.into();
-        store.queue_command("a", CommandId([id; 8]), &[id], lifetime, None, at(NOW)).unwrap();
+        store.queue_command("a", order(id, &[id], lifetime, None), at(NOW)).unwrap();
     }
     store
 }
@@ -25,7 +25,12 @@ fn poll(store: &mut Store, device: DeviceRow, now: i64, done: Option<u8>) -> Opt
 }
 
 fn states(store: &Store, now: i64) -> Vec<CommandState> {
-    store.commands(None, at(now)).unwrap().iter().map(|command| command.state).collect()
+    store
+        .commands(&Default::default(), at(now))
+        .unwrap()
+        .iter()
+        .map(|command| command.state)
+        .collect()
 }
 
 #[test]
@@ -63,7 +68,7 @@ fn a_clock_that_is_behind_holds_commands_back_in_order_and_shortens_them_once() 
     let mut store = with_commands(1);
     let behind = NOW - 300_000;
     let day = Duration::from_secs(86_400);
-    store.queue_command("a", CommandId([2; 8]), &[2], day, None, at(behind)).unwrap();
+    store.queue_command("a", order(2, &[2], day, None), at(behind)).unwrap();
     store.changes().unwrap();
     for now in [behind, behind + 1000] {
         assert_eq!(poll(&mut store, A, now, None), None);
@@ -88,6 +93,6 @@ fn no_command_that_may_have_run_is_sent_again() {
 
     store.enrol(&[enrolment("a", 3)], true, at(NOW)).unwrap();
     assert_eq!(states(&store, NOW), [Unknown, Waiting]);
-    store.revoke("a", at(NOW)).unwrap();
+    store.revoke(&["a"], at(NOW)).unwrap();
     assert_eq!(states(&store, NOW), [Unknown, Cancelled]);
 }

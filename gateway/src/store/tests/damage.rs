@@ -5,7 +5,6 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fyber_proto::CommandId;
 use tempfile::TempDir;
 
 use super::upkeep::{close_as_version_1, empty_file, meddled_with, on_disk};
@@ -22,8 +21,8 @@ fn fill(store: &mut Store, readings: u64) {
     ask(store, NOW, numbered(1, 0, 0..5));
     ask(store, NOW, numbered(2, 0, 0..readings - 5));
     let day = Duration::from_secs(86_400);
-    store.queue_command("a", CommandId([1; 8]), b"open", day, None, at(NOW)).unwrap();
-    store.revoke("b", at(NOW)).unwrap();
+    store.queue_command("a", order(1, b"open", day, None), at(NOW)).unwrap();
+    store.revoke(&["b"], at(NOW)).unwrap();
 }
 
 /// A store on disk, with zeros in place of the pages that `filter` selects from `dbstat`.
@@ -56,7 +55,13 @@ fn salvaged(damaged: &Store, folder: &Path) -> (Store, Salvage) {
     let mut store = Store::open(&path).unwrap();
     assert_eq!(store.examine().unwrap().problems, [""; 0]);
     assert!(ask(&mut store, NOW, FindTicket(ticket(7).id)).is_none());
-    assert!(store.commands(None, at(NOW)).unwrap().iter().all(|it| !it.state.is_pending()));
+    assert!(
+        store
+            .commands(&Default::default(), at(NOW))
+            .unwrap()
+            .iter()
+            .all(|it| !it.state.is_pending())
+    );
     assert!(store.device("b", at(NOW)).unwrap().info.revoked);
     (store, report)
 }
@@ -85,13 +90,16 @@ fn a_damaged_row_hides_no_other() {
     let names: Vec<_> = store.devices(at(NOW)).unwrap().into_iter().map(|it| it.name).collect();
     assert_eq!(names, ["a", "b"]);
     assert_eq!(store.device("b", at(NOW)).unwrap().history.len(), 2);
-    assert_eq!(store.commands(None, at(NOW)).unwrap()[0].state, CommandState::Unknown);
+    assert_eq!(
+        store.commands(&Default::default(), at(NOW)).unwrap()[0].state,
+        CommandState::Unknown
+    );
     for limit in [1, 2, 1000] {
         let all = fetch(&store, ReadingQuery { limit, ..ReadingQuery::default() });
         assert_eq!(all.iter().map(|it| it.id).collect::<Vec<_>>(), [1, 5, 6, 7, 8, 9, 10]);
     }
     #[cfg(feature = "http")]
-    assert_eq!(store.backlogs().unwrap(), []);
+    assert_eq!(store.backlogs(Log::Readings).unwrap(), []);
     #[cfg(feature = "mqtt")]
     {
         assert_eq!(store.newest("a").unwrap(), []);
@@ -109,7 +117,7 @@ fn an_older_store_that_a_bad_page_keeps_from_migrating_is_still_read() {
 
     let mut store = Store::open(&path).unwrap();
     assert_eq!((ids(&store).len(), store.reading_count().unwrap()), (10, 10));
-    let refusal = store.revoke("a", at(NOW)).unwrap_err().to_string();
+    let refusal = store.revoke(&["a"], at(NOW)).unwrap_err().to_string();
     assert!(refusal.contains("cannot be migrated") && refusal.contains("salvage"), "{refusal}");
     store.back_up(&empty_file(folder.path(), "backup.db"), at(NOW), None).unwrap_err();
     assert_eq!(salvaged(&Store::open_to_examine(&path).unwrap(), folder.path()).1.readings, 10);

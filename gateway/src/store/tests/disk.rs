@@ -63,7 +63,7 @@ fn a_restore_without_a_stop_is_noticed_and_left_unharmed() {
         if is_asked {
             assert_eq!(try_ask(&mut store, NOW, numbered(1, 0, 900..901)), Err(Failed));
             assert!(store.outage().unwrap().contains("replaced while in use; stop the gateway"));
-            store.revoke("a", at(NOW)).unwrap_err();
+            store.revoke(&["a"], at(NOW)).unwrap_err();
         }
         drop(store);
         assert!(fs::read(&path).unwrap() == restored);

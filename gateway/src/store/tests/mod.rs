@@ -17,12 +17,13 @@ mod upkeep;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fyber_proto::update::{Manifest, SignatureSet};
-use fyber_proto::{DeviceId, ResetCause, Secret, StreamId, Suite, SuiteSet, TicketId};
+use fyber_proto::{CommandId, DeviceId, ResetCause, Secret, StreamId, Suite, SuiteSet, TicketId};
 
 use super::sql::Access;
-use super::{Enrolment, NodeKey, Store};
+use super::{Enrolment, Log, NodeKey, Order, Store};
 use crate::core::job::{
     Batch, Confirmation, Describe, Device, DeviceRow, Failed, FindDevice, FindTicket, FullProof,
     Job, NewReading, NoteReset, Poll, Query, Sensor, Ticket,
@@ -43,7 +44,17 @@ fn at(millis: i64) -> Timestamp {
 
 fn enrolment(name: &str, id: u8) -> Enrolment {
     let keys = vec![NodeKey { suite: SUITE, gateway_key: 1, public_key: vec![id] }];
-    Enrolment { name: name.into(), class: "standard".into(), id: DeviceId([id; 16]), keys }
+    Enrolment {
+        name: name.into(),
+        class: "standard".into(),
+        id: DeviceId([id; 16]),
+        keys,
+        tags: Vec::new(),
+    }
+}
+
+fn order<'a>(id: u8, payload: &'a [u8], lifetime: Duration, key: Option<&'a str>) -> Order<'a> {
+    Order { wire_id: CommandId([id; 8]), payload, lifetime, key }
 }
 
 fn with_devices(mut store: Store) -> Store {
@@ -77,6 +88,10 @@ pub(crate) fn damage(store: &Store) {
 /// Changes rows as damage would.
 pub(crate) fn spoil(store: &Store, sql: &str) {
     store.db.transaction(Access::Write, |db| db.script(sql)).unwrap();
+}
+
+pub(crate) fn texts(store: &Store, sql: &str) -> Vec<String> {
+    store.db.all(sql, (), |row| row.get(0)).unwrap()
 }
 
 /// A package with a signature of the right length, which is all that a gateway checks.
@@ -186,6 +201,7 @@ fn resume(epoch: i64, ticket_seen: Option<u8>) -> Confirmation {
         full,
         boot,
         can_update,
+        settings: None,
     }
 }
 

@@ -7,8 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, scope};
 use std::time::{Duration, Instant};
 
-use fyber_proto::CommandId;
-
 use super::*;
 use crate::store::sql::{Access, Cell, Db};
 use crate::store::{activity, copy, shared};
@@ -154,8 +152,8 @@ fn a_server_misses_no_revocation_that_commits_late() {
     with_late_commit(
         ("devices", "id"),
         stores,
-        |store| store.revoke("a", at(NOW)).unwrap(),
-        |store| store.revoke("b", at(NOW)).unwrap(),
+        |store| store.revoke(&["a"], at(NOW)).unwrap(),
+        |store| store.revoke(&["b"], at(NOW)).unwrap(),
         &mut watch,
     );
     watch();
@@ -224,7 +222,7 @@ fn a_commit_whose_answer_is_lost_is_not_acknowledged_and_not_repeated() {
     assert_eq!(ids(&direct), [1, 2, 3, 4]);
 
     cut.store(true, Ordering::SeqCst);
-    let queued = store.queue_command("a", CommandId([1; 8]), b"x", HOUR, None, at(NOW));
+    let queued = store.queue_command("a", order(1, b"x", HOUR, None), at(NOW));
     assert!(matches!(queued, Err(Error::InDoubt { .. })));
 }
 
@@ -347,11 +345,11 @@ fn filled(store: Store) -> Store {
     ask(&mut store, NOW, batch(A, u64::MAX, 0, 0, all));
     for id in 1..=2 {
         let key = format!("key\0{id}");
-        store.queue_command("a", CommandId([id; 8]), &[id], HOUR, Some(&key), at(NOW)).unwrap();
+        store.queue_command("a", order(id, &[id], HOUR, Some(&key)), at(NOW)).unwrap();
     }
     ask(&mut store, NOW, Poll { device: A, address: ADDRESS, result: None, fetch: true });
     store.age(HOUR).unwrap();
-    store.hold_cursor("mqtt", 2, HOUR).unwrap();
+    store.hold_cursor(Log::Readings, "mqtt", 2, HOUR).unwrap();
     store.update_newest().unwrap();
     store
 }
@@ -417,7 +415,7 @@ fn a_store_of_version_1_opens_whole() {
         let devices = ["a", "b"].map(|name| store.device(name, at(NOW)).unwrap());
         let (readings, newest) = (fetch(store, ReadingQuery::default()), store.newest("a"));
         let commands = store.unpublished_commands(at(NOW), 9);
-        let rest = (store.cursor("mqtt"), store.was_replaced(DeviceId([2; 16])));
+        let rest = (store.cursor(Log::Readings, "mqtt"), store.was_replaced(DeviceId([2; 16])));
         format!(
             "{:?}",
             (ticket.secret.expose(), positions, devices, readings, newest, commands, rest)
@@ -430,16 +428,19 @@ fn a_store_of_version_1_opens_whole() {
 #[ignore = "needs PostgreSQL"]
 fn one_handle_leads_and_one_that_has_lost_the_lead_can_do_nothing() {
     let [mut first, mut second] = pair();
-    assert!(first.lead().unwrap() && !second.lead().unwrap());
+    assert!(
+        first.lead(crate::store::Role::Mqtt).unwrap()
+            && !second.lead(crate::store::Role::Mqtt).unwrap()
+    );
     let pid: i64 = first.db.value("SELECT pg_backend_pid()::bigint", ()).unwrap();
     second.db.script(&format!("SELECT pg_terminate_backend({pid}, 60000)")).unwrap();
-    assert!(second.lead().unwrap());
+    assert!(second.lead(crate::store::Role::Mqtt).unwrap());
     for _ in 0..2 {
-        first.queue_command("a", CommandId([1; 8]), b"x", HOUR, None, at(NOW)).unwrap_err();
+        first.queue_command("a", order(1, b"x", HOUR, None), at(NOW)).unwrap_err();
     }
     first.resign();
-    assert!(!first.lead().unwrap());
-    assert_eq!(first.commands(None, at(NOW)).unwrap(), []);
+    assert!(!first.lead(crate::store::Role::Mqtt).unwrap());
+    assert_eq!(first.commands(&Default::default(), at(NOW)).unwrap(), []);
 }
 
 #[test]
@@ -458,14 +459,14 @@ fn a_copy_that_has_been_used_since_the_move_is_noticed() {
     assert!(shared.install(&seeds(), None, || Ok(())).unwrap());
     assert!(shared.install(&seeds(), Some(&twin()), || Ok(())).unwrap());
     ask(&mut shared, NOW, numbered(2, 0, 0..9));
-    (0..9).for_each(|_| shared.rotate_node_keys(&["a"]).unwrap());
+    (0..9).for_each(|_| shared.rotate_node_keys(&["a"], at(NOW)).unwrap());
     assert!(shared.has_all_of(&twin()).unwrap());
 
     let uses: [fn(&mut Store); _] = [
         |it| assert_eq!(ask(it, NOW, numbered(3, 0, 0..1)), 1),
-        |it| it.revoke("b", at(NOW)).unwrap(),
+        |it| it.revoke(&["b"], at(NOW)).unwrap(),
         |it| it.enrol(&[enrolment("c", 9)], false, at(NOW)).unwrap(),
-        |it| drop(it.queue_command("b", CommandId([9; 8]), b"x", HOUR, None, at(NOW))),
+        |it| drop(it.queue_command("b", order(9, b"x", HOUR, None), at(NOW))),
     ];
     for use_it in uses {
         let mut used = twin();

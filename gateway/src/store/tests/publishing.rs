@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use fyber_proto::CommandId;
-
 use super::upkeep::prune;
 use super::*;
 use crate::CommandState::{Expired, Waiting};
@@ -14,7 +12,7 @@ fn age_waits_for_a_cursor_while_it_is_held() {
     let mut store = store();
     let retention = Retention { max_age: Some(Duration::from_secs(1)), max_size: None };
     ask(&mut store, NOW, numbered(1, 0, 0..10));
-    store.hold_cursor("output", 4, HOUR).unwrap();
+    store.hold_cursor(Log::Readings, "output", 4, HOUR).unwrap();
     store.save_cursor("idle", 0).unwrap();
     let mut left_after = |elapsed| {
         store.age(elapsed).unwrap();
@@ -28,7 +26,7 @@ fn age_waits_for_a_cursor_while_it_is_held() {
 fn size_does_not_wait_for_a_cursor() {
     let mut store = store();
     ask(&mut store, NOW, numbered(1, 0, 0..17_000));
-    store.hold_cursor("output", 0, HOUR).unwrap();
+    store.hold_cursor(Log::Readings, "output", 0, HOUR).unwrap();
     prune(&mut store, Retention { max_age: None, max_size: Some(1) });
     assert_eq!(store.reading_count().unwrap(), 8192);
 }
@@ -37,7 +35,7 @@ fn size_does_not_wait_for_a_cursor() {
 fn each_state_of_a_command_is_published_once_and_an_expiry_is_final() {
     let mut store = store();
     let queue = |store: &mut Store, id, payload: &[u8]| {
-        store.queue_command("a", CommandId([id; 8]), payload, HOUR, Some("key"), at(NOW))
+        store.queue_command("a", order(id, payload, HOUR, Some("key")), at(NOW))
     };
     let publish = |store: &mut Store, now| {
         let changed = store.unpublished_commands(at(now), 10).unwrap();
@@ -91,7 +89,7 @@ fn newest_values_are_bounded_and_leave_out_revoked_devices() {
     let named = |n: i64| reading(&format!("{:03}", n % 300), Value::Integer(n), None);
     ask(&mut store, NOW, batch(A, 1, 0, 0, (0..1500).map(named).collect()));
     ask(&mut store, NOW, batch(B, 1, 0, 0, vec![named(0)]));
-    store.revoke("b", at(NOW)).unwrap();
+    store.revoke(&["b"], at(NOW)).unwrap();
     assert_eq!(store.update_newest().unwrap().position, 1501);
     let values = store.newest("a").unwrap().into_iter().map(|sensor| sensor.value);
     assert!(values.eq((1200..1456).map(Value::Integer)));

@@ -101,7 +101,7 @@ fn queries_agree_with_a_plain_filter_across_blocks() {
             until: on(3).then(|| at(164_000)),
             newest_first: on(4),
             limit: 777,
-            after: 0,
+            ..ReadingQuery::default()
         };
         let mut expected = all.clone();
         expected.retain(|r| {
@@ -141,17 +141,28 @@ fn a_cursor_passes_over_what_does_not_match_and_finds_what_comes_later() {
     store.save_cursor("output", page.cursor).unwrap();
 
     ask(&mut store, NOW, batch(B, 1, 0, 0, vec![reading("x", Value::Integer(1), None)]));
-    query.after = store.cursor("output").unwrap();
+    query.after = store.cursor(Log::Readings, "output").unwrap();
     assert_eq!(fetch(&store, query)[0].id, 6);
 }
 
 #[test]
 fn one_devices_readings_are_found_by_index_without_sorting() {
     let db = &Store::in_memory().unwrap().db;
-    let select = crate::store::query::select_in_block(db, true, "DESC");
-    let plan =
-        db.all(&format!("EXPLAIN QUERY PLAN {select}"), [0_u8; 7], |row| row.get::<String>(3));
+    let filter = crate::store::sql::Conditions::after([0_u8; 6]).and("r.device = ?", [A]);
+    let select = crate::store::query::select_in_block(db, true, "DESC", &filter);
+    let plan = db.all(&format!("EXPLAIN QUERY PLAN {select}"), &filter, |row| row.get::<String>(3));
     let plan = plan.unwrap().join("\n");
     assert!(plan.contains("(<expr>=? AND device=? AND rowid>? AND rowid<?)"), "{plan}");
     assert!(!plan.contains("SCAN") && !plan.contains("B-TREE"), "{plan}");
+}
+
+#[test]
+fn one_query_plots_any_sensor() {
+    let mut store = store();
+    let values =
+        [Value::Integer(-3), Value::Float(0.5), Value::Boolean(true), Value::Text("7".into())];
+    ask(&mut store, NOW, batch(A, 1, 0, 0, values.map(|value| reading("n", value, None)).into()));
+    let sql = "SELECT numeric_value FROM named_readings ORDER BY id";
+    let found = store.db.all(sql, (), |row| row.get::<Option<f64>>(0)).unwrap();
+    assert_eq!(found, [Some(-3.0), Some(0.5), Some(1.0), None]);
 }

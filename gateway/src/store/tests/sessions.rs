@@ -27,7 +27,7 @@ fn a_confirmation_counts_only_if_nothing_has_changed() {
     assert!(!is_found(&mut store, FindTicket(TicketId([7; 8]))));
     assert!(is_found(&mut store, FindTicket(TicketId([8; 8]))));
 
-    store.revoke("a", at(NOW)).unwrap();
+    store.revoke(&["a"], at(NOW)).unwrap();
     assert!(!is_found(&mut store, FindTicket(TicketId([8; 8]))));
     assert!(!is_found(&mut store, full(resume(1, None), 1, 0, Some(9))));
     assert!(find(&mut store, 0).0.revoked);
@@ -39,7 +39,7 @@ fn a_candidate_key_becomes_current_with_its_full() {
         |epoch| RegisterKey { device: A, epoch, suite: SUITE, generation: 1, key: vec![9] };
     let mut store = store();
     ask(&mut store, NOW, full(resume(0, None), 1, 0, Some(7)));
-    store.rotate_node_keys(&["a"]).unwrap();
+    store.rotate_node_keys(&["a"], at(NOW)).unwrap();
     assert!(!ask(&mut store, NOW, register(5)));
     assert!(ask(&mut store, NOW, register(0)));
     assert_eq!(find(&mut store, 0).1, Some(vec![1]));
@@ -74,7 +74,7 @@ fn each_change_is_reported_once() {
         store.changes().unwrap().into_iter().map(|change| change.0.row).collect()
     };
     store.move_devices(&["b", "a"], "high", |_| true, at(NOW)).unwrap();
-    store.revoke("b", at(NOW)).unwrap();
+    store.revoke(&["b"], at(NOW)).unwrap();
     assert_eq!(changed(&mut store), [A, B]);
 
     store.move_devices(&["b", "a"], "nist", |_| false, at(NOW)).unwrap_err();
@@ -85,7 +85,7 @@ fn each_change_is_reported_once() {
 #[test]
 fn a_device_that_cannot_be_read_is_locked_out_and_hides_no_other() {
     let mut store = store();
-    store.rotate_node_keys(&["a", "b"]).unwrap();
+    store.rotate_node_keys(&["a", "b"], at(NOW)).unwrap();
     store.db.script("UPDATE node_keys SET suite = 999 WHERE device = 1").unwrap();
     let changes = store.changes().unwrap().into_iter().map(|it| (it.0.row, it.0.revoked));
     assert_eq!(changes.collect::<Vec<_>>(), [(A, true), (B, false)]);

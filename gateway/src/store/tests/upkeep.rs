@@ -37,7 +37,12 @@ pub(super) fn close_as_version_1(store: Store) {
     let downgrade =
         "DROP TABLE resets; DROP TABLE tally; DROP TABLE holdings; DROP TABLE sensor_uses;
         DROP TABLE images; DROP TABLE image_chunks; DROP TABLE rollouts; DROP TABLE updates;
-        ALTER TABLE devices DROP COLUMN can_update;
+        DROP TABLE erased_devices; DROP TABLE retractions; DROP TABLE tags; DROP TABLE rollout_tags;
+        DROP TABLE settings; DROP TABLE setting_states; DROP TABLE event_log; DROP TABLE overdue;
+        DROP TABLE event_cursors; DROP TABLE webhooks; DROP TABLE tokens;
+        DROP INDEX commands_by_batch; ALTER TABLE commands DROP COLUMN batch;
+        ALTER TABLE devices DROP COLUMN can_update; ALTER TABLE devices DROP COLUMN suspended;
+        ALTER TABLE devices DROP COLUMN settings_summary; ALTER TABLE devices DROP COLUMN settings_held;
         DROP INDEX arrivals_by_reading; PRAGMA user_version = 1; VACUUM";
     store.db.script(downgrade).unwrap();
 }

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "deep-sleep")]
 mod deep_sleep;
+#[cfg(feature = "settings")]
+mod interval;
 mod reset;
 mod setup;
 mod slots;
@@ -14,7 +16,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 
 use embassy_executor::Spawner;
-use embassy_futures::select::{Either3, Either4, select3, select4};
+use embassy_futures::select::{Either, Either3, Either4, select, select3, select4};
 use embassy_net::Stack;
 use embassy_time::{Duration, Instant, Ticker, Timer, with_timeout};
 use fyber_node::embassy::{Link, Runner};
@@ -34,13 +36,17 @@ pub trait Board {
     const NAME: &str;
     /// The gateway's addresses, with commas between them.
     const GATEWAYS: &str;
-    /// The time between readings.
+    /// The time between readings, unless the operator has set another.
     const INTERVAL: Duration = Duration::from_secs(60);
     /// Longer than any handshake and any flash erase, with room to spare.
     const WATCHDOG_TIMEOUT: Duration = Duration::from_secs(20);
     /// How long new firmware may take to reach a gateway and to measure.
     const TRIAL: Duration = Duration::from_secs(30 * 60);
 
+    /// How often the gateway hears from a board that measures at this interval.
+    fn report_interval(interval: Duration) -> Duration {
+        interval
+    }
     /// Fits the node's settings to the board's link.
     fn configure(_settings: &mut Settings) {}
     /// Gives the runner a task. This one is for a network that is always up.
@@ -60,9 +66,9 @@ pub trait Board {
     }
     /// Shows one line to the developer.
     fn log(&mut self, line: fmt::Arguments<'_>);
-    /// Sleeps for [`Self::INTERVAL`], and then resets with [`ResetCause::Wake`].
+    /// Sleeps for `span`, and then resets with [`ResetCause::Wake`].
     #[cfg(feature = "deep-sleep")]
-    async fn sleep_deeply(&mut self) -> !;
+    async fn sleep_deeply(&mut self, span: Duration) -> !;
 }
 
 #[embassy_executor::task]
@@ -100,13 +106,15 @@ pub async fn run<B: Board>(
 
 async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) -> ! {
     board.log(format_args!("started with {} readings waiting, by reset: {reset}", link.queued()));
-    let mut next_reading = Instant::now();
+    let (mut last_reading, mut interval) = (None, B::INTERVAL);
     let feed_interval = board.watchdog_timeout() / 4;
     let mut feeding = Ticker::every(feed_interval);
     loop {
         board.feed_watchdog();
+        let next_reading = last_reading.map_or(Instant::now(), |last| last + interval);
+        let reading = select(new_interval::<B>(link), Timer::at(next_reading));
         let chore = select3(feeding.next(), restart_due(link), sleep_due(link));
-        match select4(link.event(), link.command(), Timer::at(next_reading), chore).await {
+        match select4(link.event(), link.command(), reading, chore).await {
             Either4::First(event) => match (event, link.network_error()) {
                 (Event::Failed(_), Some(cause)) => board.log(format_args!("{event}: {cause}")),
                 _ => board.log(format_args!("{event}")),
@@ -119,8 +127,13 @@ async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) 
                 b"restart" => break command.finish(Ok(b"")),
                 _ => command.finish(Err(b"expected 'led on', 'led off' or 'restart'")),
             },
-            Either4::Third(()) => {
-                next_reading = (next_reading + B::INTERVAL).max(Instant::now());
+            Either4::Third(Either::First(new)) => {
+                board.log(format_args!("measuring every {} s", new.as_secs() as u32));
+                interval = new;
+            }
+            Either4::Third(Either::Second(())) => {
+                let is_on_time = next_reading.elapsed() < interval;
+                last_reading = Some(if is_on_time { next_reading } else { Instant::now() });
                 let celsius = board.temperature().await;
                 // `send` would wait for room, and so starve the watchdog during a long outage.
                 match link.try_send(&Reading::new("temperature", celsius).unit("Cel")) {
@@ -132,7 +145,7 @@ async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) 
             }
             Either4::Fourth(Either3::Second(())) => break,
             #[cfg(feature = "deep-sleep")]
-            Either4::Fourth(Either3::Third(())) => deep_sleep::enter(board, link).await,
+            Either4::Fourth(Either3::Third(())) => deep_sleep::enter(board, link, interval).await,
             Either4::Fourth(_) => {}
         }
     }
@@ -143,6 +156,18 @@ async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) 
     // Whatever is not delivered by then is in flash.
     let _ = with_timeout(feed_interval, leave).await;
     cortex_m::peripheral::SCB::sys_reset()
+}
+
+/// Answers the operator's settings, the stored ones first, until one gives the interval.
+async fn new_interval<B: Board>(_link: Link<'_>) -> Duration {
+    #[cfg(feature = "settings")]
+    loop {
+        if let Some(interval) = interval::apply::<B>(_link, _link.setting().await) {
+            return interval;
+        }
+    }
+    #[cfg(not(feature = "settings"))]
+    core::future::pending().await
 }
 
 /// Waits until the board must restart, to run an update or to go back from one.

@@ -65,14 +65,16 @@ pub fn start_node<B: Board, S: NorFlash, Q: NorFlash, L: Slots, E: Entropy>(
     let queue = FlashQueue::open(queue.0, queue.1)?;
     let mut settings = Settings::default();
     settings.firmware = VERSION;
-    settings.report_interval = Some(B::INTERVAL.into());
+    settings.report_interval = Some(B::report_interval(B::INTERVAL).into());
+    #[cfg(feature = "settings")]
+    (settings.takes_settings = true);
     settings.reset_cause = Some(reset);
     B::configure(&mut settings);
     let storage = slots.join::<B, _>(storage, &mut settings)?;
     #[cfg(not(feature = "deep-sleep"))]
     let node = Node::new_in(cell.uninit(), credential, settings, storage, queue, entropy)?;
     #[cfg(feature = "deep-sleep")]
-    let node = crate::deep_sleep::wake::<B, _>(reset, |wake| {
+    let node = crate::deep_sleep::wake(reset, |wake| {
         Node::wake_in(cell.uninit(), wake, credential, settings, storage, queue, entropy)
     })?;
     static STATE: StaticCell<State<'static>> = StaticCell::new();

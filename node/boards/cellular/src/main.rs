@@ -24,6 +24,10 @@ use static_cell::{ConstStaticCell, StaticCell};
 use crate::modem::{Modem, Switch};
 
 const READINGS_PER_REPORT: u32 = 3;
+/// The first reading waits until just after the last.
+const HOLD: Duration = Duration::from_secs(
+    <Board as app::Board>::INTERVAL.as_secs() * (READINGS_PER_REPORT as u64 - 1) + 1,
+);
 
 struct Board {
     thermometer: Thermometer,
@@ -37,11 +41,12 @@ impl app::Board for Board {
     const INTERVAL: Duration = Duration::from_secs(5 * 60);
     const WATCHDOG_TIMEOUT: Duration = Duration::from_secs(4 * 60);
 
+    fn report_interval(interval: Duration) -> Duration {
+        interval * HOLD.as_secs().div_ceil(interval.as_secs()) as u32
+    }
+
     fn configure(settings: &mut Settings) {
-        let interval = time::Duration::from(Self::INTERVAL);
-        settings.report_interval = Some(interval * READINGS_PER_REPORT);
-        // The first reading waits until just after the last.
-        settings.hold = interval * (READINGS_PER_REPORT - 1) + time::Duration::from_secs(1);
+        settings.hold = HOLD.into();
         // A radio that has just attached is slow, and a search for the network is the dearest thing.
         settings.first_timeout = time::Duration::from_secs(5);
         settings.max_backoff = time::Duration::from_secs(4 * 3600);

@@ -62,8 +62,16 @@ impl app::Board for Board {
     }
 
     #[cfg(feature = "deep-sleep")]
-    async fn sleep_deeply(&mut self) -> ! {
-        stand_in::sleep_deeply(Self::INTERVAL).await
+    async fn sleep_deeply(&mut self, span: Duration) -> ! {
+        let end = embassy_time::Instant::now() + span;
+        // This stands in for a sleep in which the watchdog stops.
+        while let Some(left) = end.checked_duration_since(embassy_time::Instant::now())
+            && left > Self::INTERVAL
+        {
+            embassy_time::Timer::after(Self::INTERVAL).await;
+            self.feed_watchdog();
+        }
+        stand_in::sleep_deeply(end).await
     }
 }
 

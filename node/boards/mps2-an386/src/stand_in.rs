@@ -26,8 +26,8 @@ fn reset_with(flag: &CStr) -> ! {
 
 /// Waits, and then resets. That loses all RAM but the section `.retained`.
 #[cfg(feature = "deep-sleep")]
-pub async fn sleep_deeply(span: embassy_time::Duration) -> ! {
-    embassy_time::Timer::after(span).await;
+pub async fn sleep_deeply(until: embassy_time::Instant) -> ! {
+    embassy_time::Timer::at(until).await;
     reset_with(ASLEEP)
 }
 

@@ -23,7 +23,8 @@ const ITEM_BYTES: usize = {
         }
         index += 1;
     }
-    key + 16 + 4 * 160 + 7 * OVERHEAD
+    let setting = if cfg!(feature = "settings") { 256 } else { 0 };
+    key + 16 + 4 * 160 + 7 * OVERHEAD + setting
 };
 const ENTRY_BYTES: usize = MAX_ENTRY + 128;
 /// The tasks that may wait on a link, and its runner.

@@ -1,5 +1,6 @@
 //! A board with a flash chip, a battery that can be pulled, and a small application.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -143,6 +144,11 @@ pub(crate) struct Device {
     pub(crate) obedient: bool,
     /// Whether it takes them at all.
     pub(crate) attentive: bool,
+    /// Why the application rejects every setting, if it does.
+    pub(crate) objection: Option<&'static str>,
+    /// Each setting that it has been given, in order, and those in force since it last started.
+    pub(crate) offered: Vec<String>,
+    pub(crate) applied: BTreeMap<String, String>,
     pub(crate) events: Vec<(u64, NodeEvent)>,
     pub(crate) wake_ups: u64,
     pub(crate) bytes: u64,
@@ -180,6 +186,9 @@ impl Device {
             is_awake: false,
             obedient: true,
             attentive: true,
+            objection: None,
+            offered: Vec::new(),
+            applied: BTreeMap::new(),
             events: Vec::new(),
             wake_ups: 0,
             bytes: 0,
@@ -218,6 +227,7 @@ impl Device {
 
     fn start(&mut self, rng: &mut Rng, builds: &[Build]) -> Option<SimulatedNode> {
         let mut settings = self.profile.settings;
+        self.applied.clear();
         if self.profile.firmware.is_some() {
             let cause = std::mem::replace(&mut self.reset_cause, ResetCause::PowerOn);
             let build = *self.running.insert(bootloader::boot(&self.flash, builds)?);
@@ -431,6 +441,18 @@ impl World {
                 if device.obedient {
                     node.finish_command(Ok(b"done"));
                 }
+                continue;
+            }
+            if let Some(setting) = node.take_setting() {
+                let (key, value) =
+                    (setting.key.to_owned(), setting.value.map(|it| format!("{it:?}")));
+                device.offered.push(format!("{key} {}", value.as_deref().unwrap_or("removed")));
+                match (value, device.objection) {
+                    (None, _) => drop(device.applied.remove(&key)),
+                    (Some(value), None) => drop(device.applied.insert(key, value)),
+                    (Some(_), Some(_)) => (),
+                }
+                node.finish_setting(device.objection.map_or(Ok(()), Err));
                 continue;
             }
             let transmit = node.poll_transmit(now, &mut buffer);

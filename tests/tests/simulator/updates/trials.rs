@@ -92,6 +92,7 @@ fn firmware_that_cannot_tell_that_it_is_on_trial_leaves_the_record_alone() {
     assert_eq!(count(&world, Installed), 0);
 
     world.reboot(0);
+    world.run_for(MINUTE);
     expect_installed(&mut world, Build::mended(2));
     assert_eq!((count(&world, Repeating(Reason::Interrupted)), count(&world, Downloading)), (1, 1));
 }

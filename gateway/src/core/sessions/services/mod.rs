@@ -11,6 +11,7 @@ mod node_key;
 mod poll;
 pub(super) mod readings;
 mod reset;
+mod settings;
 mod update;
 
 use fyber_proto::handshake::Features;
@@ -66,6 +67,7 @@ services! {
     Describe { firmware, interval_seconds } => describe,
     NodeKey { suite, generation } => node_key,
     Reset { boot } => reset,
+    Settings { held } => settings,
     Update { report } => update,
     Fetch { manifest, part, offset, room } => fetch,
 }

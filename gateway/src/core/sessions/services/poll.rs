@@ -61,9 +61,10 @@ pub(super) fn handle_answer(
     let (suite, maintenance) = (session.terms.suite, session.maintenance.as_mut());
     let step = takes_keys.then(|| keys::next_step(&cx.policy, &device, suite, maintenance));
     let keyring = cx.policy.keyring.clone();
+    let news = session.status.0 & (Status::UPDATE.0 | Status::SETTINGS.0);
     let (response, tail) = match step.flatten() {
         // A node that hears `Done` may go to sleep, and would see no acknowledgement first.
-        None if session.status.has(Status::UPDATE) => (Response::Done, &[Status::UPDATE.0][..]),
+        None if news != 0 => (Response::Done, &[news][..]),
         None => (Response::Done, &[][..]),
         Some(Step::Maintain(suite)) => (Response::Maintain(suite), &[][..]),
         Some(Step::SendKey { suite, fresh }) => (Response::SendKey { suite, fresh }, &[][..]),

@@ -12,9 +12,10 @@
  * @property {?string} config_error
  *
  * @typedef {object} Status
- * @property {Server} server
+ * @property {?Server} server
  * @property {number} devices
  * @property {number} revoked
+ * @property {number} suspended
  * @property {number} never_seen
  * @property {number} overdue
  * @property {number} clone_warnings
@@ -30,6 +31,7 @@
  * @property {?string} suite
  * @property {?string} last_seen
  * @property {boolean} revoked
+ * @property {boolean} suspended
  * @property {boolean} overdue
  * @property {?string} address
  * @property {?string} firmware

@@ -100,16 +100,17 @@ export function fleetView(parameters, refresh) {
 
 /** @param {Status} status */
 function describeFigures({ server, ...status }) {
-  const drops = Object.entries(server.drops).sort(([, a], [, b]) => b - a);
+  const drops = Object.entries(server?.drops ?? {}).sort(([, a], [, b]) => b - a);
   const dropped = drops.reduce((sum, [, times]) => sum + times, 0);
   const reason = drops[0] ? `most: ${drops[0][0].replaceAll("_", " ")}` : "since the start";
   /** @type {[string, number, string][]} */
   const figures = [
-    ["Devices", status.devices, `${count(server.sessions)} in session`],
-    ["Readings", status.readings, `${size(status.store_bytes)} stored`],
+    ["Devices", status.devices, server ? `${count(server.sessions)} in session` : "with this tag"],
+    ["Readings", status.readings, server ? `${size(status.store_bytes)} stored` : "received"],
     ["Commands", status.pending_commands, "pending"],
-    ["Packets dropped", dropped, reason],
   ];
+  // A token that is limited to a tag is told nothing of the server.
+  if (server) figures.push(["Packets dropped", dropped, reason]);
   return figures.map(([label, figure, detail]) =>
     el(
       "div",
@@ -126,8 +127,8 @@ function describeFigures({ server, ...status }) {
  * @param {URLSearchParams} filter
  */
 function describeShares(status, filter) {
-  const { devices, overdue, never_seen, revoked, clone_warnings } = status;
-  const ok = devices - overdue - never_seen;
+  const { devices, overdue, never_seen, revoked, suspended, clone_warnings } = status;
+  const ok = devices - overdue - never_seen - suspended;
   /** @type {Share[]} */
   const healths = [
     { label: state("OK", "good"), count: ok, key: "health", value: "ok" },
@@ -135,6 +136,10 @@ function describeShares(status, filter) {
     { label: state("Never seen", "idle"), count: never_seen, key: "health", value: "never_seen" },
     { label: state("Revoked", "idle"), count: revoked, key: "health", value: "revoked" },
   ];
+  if (suspended > 0) {
+    const label = state("Suspended", "idle");
+    healths.push({ label, count: suspended, key: "health", value: "suspended" });
+  }
   if (clone_warnings > 0) {
     const label = state("Cloned?", "bad");
     healths.unshift({ label, count: clone_warnings, key: "clone_warning", value: "true" });

@@ -76,6 +76,7 @@ export function value(reading) {
 /** @param {import("./api.js").Device} device */
 export function health(device) {
   if (device.revoked) return state("Revoked", "idle");
+  if (device.suspended) return state("Suspended", "idle");
   if (device.clone_warning) return state("Cloned?", "bad");
   if (!device.last_seen) return state("Never seen", "idle");
   return device.overdue ? state("Overdue", "warn") : state("OK", "good");

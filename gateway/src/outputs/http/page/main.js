@@ -42,7 +42,8 @@ async function refresh() {
     /** @type {import("./api.js").Status} */
     const status = await get("status", signal);
     await view.update(status, signal);
-    showServer(status.server);
+    if (status.server) showServer(status.server);
+    else showLink("Live", "good", []);
   } catch (error) {
     if (signal.aborted) return;
     if (error instanceof Refusal) showLink("Refused", "warn", [error.message]);

@@ -14,7 +14,8 @@ const COMMAND: &str = r#"{"device": "pump", "command": "stop"}"#;
 const JSON: &str = "Content-Type: application/json";
 
 fn paths() -> impl Iterator<Item = String> {
-    routes::api().into_iter().chain(routes::page()).map(|(path, _)| concrete(path))
+    let routes = routes::api().into_iter().chain(routes::page());
+    routes.filter(|route| route.method == "GET").map(|route| concrete(route.path))
 }
 
 #[test]
@@ -46,7 +47,7 @@ fn a_change_needs_the_full_token() {
 fn where_reading_needs_a_token_only_the_health_check_is_open() {
     let mut site = Site::with(true, Site::patient_limits());
     site.roll_out("1");
-    site.call("POST /api/v1/commands", COMMAND);
+    site.gateway.send_batch(&["pump"], b"stop", crate::DEFAULT_COMMAND_EXPIRY, None).unwrap();
     let (token, host) = (site.bearer("http-read.token"), "Host: gateway.example");
     for path in paths() {
         let status = |headers: &[&str]| site.ask(&format!("GET {path}"), headers, "").status;

@@ -82,7 +82,7 @@ fn an_abandoned_request_stops_its_query() {
     site.store(PUMP, NEW_YEAR, (0..20_000).map(|n| ("n", Value::Integer(n), None)));
     let database = Database::open(&site.gateway).unwrap();
     let (report, outcome) = std::sync::mpsc::channel();
-    let endless = database.run(move |gateway| {
+    let endless = database.run(Default::default(), move |gateway| {
         let query = ReadingQuery { name: Some("absent".into()), ..ReadingQuery::default() };
         let start = std::time::Instant::now();
         let mut results = std::iter::repeat_with(|| gateway.readings(&query).err());
@@ -93,5 +93,5 @@ fn an_abandoned_request_stops_its_query() {
     let runtime = crate::sys::runtime().unwrap();
     runtime.block_on(async { tokio::time::timeout(BRIEF, endless).await.unwrap_err() });
     assert_eq!(outcome.recv().unwrap().as_deref(), Some("the store failed: interrupted"));
-    runtime.block_on(database.run(|gateway| gateway.devices())).unwrap();
+    runtime.block_on(database.run(Default::default(), |gateway| gateway.devices())).unwrap();
 }

@@ -2,9 +2,12 @@
 
 mod access;
 mod api;
+mod fleet;
+mod limited;
 mod limits;
 mod metrics;
 mod openapi;
+mod tokens;
 mod updates;
 
 use std::fs;
@@ -23,7 +26,7 @@ use crate::core::job::{
     Batch, Describe, DeviceRow, Job, NewReading, NoteFailure, Query, ReportFirmware, Sensor,
 };
 use crate::store::tests::{ask, package, test_database};
-use crate::{Gateway, NewDevice, Package, Result, Server, Timestamp, Value};
+use crate::{Gateway, NewDevice, Package, Result, Rights, Scope, Server, Timestamp, Value};
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -117,6 +120,15 @@ impl Site {
         self.execute(now, batch);
     }
 
+    /// What a factory would send for a device of this name, with these tags.
+    fn manifest(&self, name: &str, tags: &[&str]) -> String {
+        let (folder, mut device) = (tempfile::tempdir().unwrap(), NewDevice::new(name));
+        device.tags = tags.iter().map(|tag| tag.parse().unwrap()).collect();
+        let (keys, path) = (self.gateway.public_keys().unwrap(), folder.path().join("manifest"));
+        keys.manufacture(&[device], folder.path(), &path, |_, _| ()).unwrap();
+        fs::read_to_string(path).unwrap()
+    }
+
     fn token(&self, file: &str) -> String {
         fs::read_to_string(self.dir.path().join(file)).unwrap().trim().to_owned()
     }
@@ -133,18 +145,36 @@ impl Site {
 
     /// Sends `request`, such as "GET /health", to localhost unless `headers` name a host.
     fn ask(&self, request: &str, headers: &[&str], body: &str) -> Reply {
+        self.send(request, headers, body.as_bytes())
+    }
+
+    fn send(&self, request: &str, headers: &[&str], body: &[u8]) -> Reply {
         let has_host = headers.iter().any(|header| header.starts_with("Host:"));
         let headers = headers.iter().chain((!has_host).then_some(&"Host: localhost:80"));
         let headers: String = headers.flat_map(|header| [header, "\r\n"]).collect();
         let framing = format!("Connection: close\r\nContent-Length: {}", body.len());
         let mut stream = self.connect();
-        let text = format!("{request} HTTP/1.1\r\n{headers}{framing}\r\n\r\n{body}");
+        let head = format!("{request} HTTP/1.1\r\n{headers}{framing}\r\n\r\n");
         // A refusal can come before all of it is written.
-        let _ = stream.write_all(text.as_bytes());
+        let _ = stream.write_all(&[head.as_bytes(), body].concat());
         Reply::parse(&read_until_closed(stream))
     }
 
-    /// A request with every right.
+    /// The header for a new named token.
+    fn named(&mut self, name: &str, tag: Option<&str>, scopes: &[Scope]) -> String {
+        let (tag, scopes) = (tag.map(|tag| tag.parse().unwrap()), scopes.iter().copied().collect());
+        let token =
+            self.gateway.add_token(name, &Rights { read_only: false, tag, scopes }).unwrap();
+        format!("Authorization: Bearer {}", *token)
+    }
+
+    /// A request under `/api/v1/`, such as "GET devices".
+    fn call_as(&self, token: &str, request: &str, body: &str) -> Reply {
+        let request = request.replacen(' ', " /api/v1/", 1);
+        self.ask(&request, &[token, "Content-Type: application/json"], body)
+    }
+
+    /// A request with the token in `http.token`.
     fn call(&self, request: &str, body: &str) -> Reply {
         self.ask(request, &[&self.bearer("http.token"), "Content-Type: application/json"], body)
     }
@@ -199,5 +229,9 @@ fn column(list: &Json, key: &str) -> Json {
 
 /// Every route's path, with something that exists in place of its parameter.
 fn concrete(path: &str) -> String {
-    path.replace("{name}", "pump").replace("{id}", "1").replace("{version}", "1")
+    path.replace("{name}", "pump")
+        .replace("{id}", "1")
+        .replace("{version}", "1")
+        .replace("{key}", "k")
+        .replace("{board}/{sequence}", "nrf52840/2")
 }

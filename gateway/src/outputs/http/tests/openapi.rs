@@ -1,19 +1,17 @@
-//! Holds `openapi.json` to the routes, the parameters and the answers that really exist.
+//! Holds the OpenAPI document to the routes and the answers that really exist.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::super::routes;
-use super::{Reply, Site, concrete};
-
-const COMMAND: &str = r#"{"device": "pump", "command": "stop"}"#;
+use super::super::{document, routes};
+use super::{Reply, Scope, Site, concrete, package};
 
 struct Document(Json);
 
 impl Document {
     fn new() -> Self {
-        Self(serde_json::from_str(routes::OPENAPI).unwrap())
+        Self(document::document())
     }
 
     fn resolve<'a>(&'a self, node: &'a Json) -> &'a Json {
@@ -31,6 +29,9 @@ impl Document {
     /// Stricter than JSON Schema: an object must have exactly the keys described.
     fn fault(&self, schema: &Json, value: &Json) -> Option<String> {
         let schema = self.resolve(schema);
+        if let Some(choices) = schema["oneOf"].as_array() {
+            return choices.iter().map(|choice| self.fault(choice, value)).min().flatten();
+        }
         let allows = |name: &str| match &schema["type"] {
             Json::Array(types) => types.contains(&name.into()),
             Json::Null => name == "object",
@@ -80,70 +81,103 @@ impl Document {
     }
 }
 
-/// The fields that the refusal of an unknown one says there are.
-fn expected_fields(reply: &Reply) -> BTreeSet<String> {
-    let list = reply.body.split_once("expected").map_or("", |(_, list)| list);
-    list.split('`').skip(1).step_by(2).map(str::to_owned).collect()
-}
-
 #[test]
-fn the_document_has_exactly_the_real_operations_and_parameters() {
-    let (site, document) = (Site::new(), Document::new());
-    let paths = document.0["paths"].as_object().unwrap();
-    let real: BTreeSet<_> = routes::api().into_iter().map(|(path, _)| path).collect();
+fn the_document_has_exactly_the_real_operations() {
+    let (mut site, document) = (Site::new(), Document::new());
+    let (paths, token) =
+        (document.0["paths"].as_object().unwrap(), site.named("all", None, Scope::ALL));
+    let real: BTreeSet<_> = routes::api().into_iter().map(|route| route.path).collect();
     assert_eq!(real, paths.keys().map(String::as_str).collect());
-
+    let mut ids = BTreeSet::new();
     for (path, operations) in paths {
         for method in ["get", "post", "put", "patch", "delete"] {
-            let request = format!("{} {}?surplus=1", method.to_uppercase(), concrete(path));
-            let (reply, operation) =
-                (site.call(&request, r#"{"surplus": 1}"#), &operations[method]);
+            let request = format!("{} {}", method.to_uppercase(), concrete(path));
+            let (reply, operation) = (site.ask(&request, &[&token], ""), &operations[method]);
             assert_eq!(reply.status == 405, operation.is_null(), "{request}");
-
-            let body = &operation["requestBody"]["content"]["application/json"]["schema"];
-            let parameters = operation["parameters"].as_array().into_iter().flatten();
-            let parameters = parameters.map(|node| document.resolve(node));
-            let names = parameters.filter(|parameter| parameter["in"] == "query");
-            let names = names.map(|parameter| parameter["name"].as_str().unwrap().to_owned());
-            let names = names.chain(document.properties(body).into_iter().map(|(name, _)| name));
-            assert_eq!(expected_fields(&reply), names.collect(), "{request}");
+            assert!(operation.is_null() || ids.insert(operation["operationId"].as_str().unwrap()));
         }
+    }
+    for reference in document.0.to_string().split(r##""$ref":"#"##).skip(1) {
+        let target = reference.split('"').next().unwrap();
+        assert!(document.0.pointer(target).is_some(), "{target}");
     }
 }
 
 #[test]
-fn every_described_answer_occurs_and_has_the_described_shape() {
+fn every_operation_succeeds_and_refuses_in_the_described_shape() {
     let (mut site, document) = (Site::new(), Document::new());
     site.roll_out("1");
-    site.call("POST /api/v1/commands", COMMAND);
-    let large = " ".repeat(17_000);
-    let bodies = ["", COMMAND, &COMMAND.replace("pump", "x"), &COMMAND.replace("pump", "stolen")];
-    for (path, operations) in document.0["paths"].as_object().unwrap() {
-        let with =
-            |name, id| path.replace("{name}", name).replace("{id}", id).replace("{version}", id);
-        let targets = [with("pump", "1"), with("k%C3%BChlraum%20%233", "x"), with("x", "99")];
-        for (method, operation) in operations.as_object().unwrap() {
-            let mut replies = Vec::new();
-            for target in &targets {
-                let request = format!("{} {target}", method.to_uppercase());
-                let queries = ["", "?limit=0", "?device=x"];
-                replies.extend(queries.map(|query| site.call(&format!("{request}{query}"), "")));
-                if method != "get" {
-                    replies.extend(bodies.map(|body| site.call(&request, body)));
-                    replies.push(site.call(&request, &large));
-                    replies.push(site.ask(&request, &[], ""));
-                    replies.push(site.ask(&request, &[&site.bearer("http.token")], ""));
-                }
-            }
-            replies.iter().for_each(|reply| document.assert_describes(operation, reply));
-            // A failing store has its own test.
-            let mut statuses = operation["responses"].as_object().unwrap().keys();
-            let unseen = statuses.find(|status| {
-                !["default", "503"].contains(&status.as_str())
-                    && !replies.iter().any(|reply| reply.status.to_string() == **status)
+    let token = site.named("all", None, Scope::ALL);
+    let devices =
+        |rest: &str| format!(r#"{{"devices": {{"names": ["pump"]}}{rest}}}"#).into_bytes();
+    let changes: &[(&str, Vec<u8>)] = &[
+        ("POST batches", devices(r#", "command": "stop""#)),
+        ("POST commands", br#"{"device": "spare", "command": "stop"}"#.into()),
+        ("POST fleet/tag", devices(r#", "set": {"site": "02"}"#)),
+        ("PUT setting-rules/{key}", br#"{"value": 1}"#.into()),
+        ("POST manifests", site.manifest("new", &[]).into()),
+        ("POST images", package("3", "other", 2, b"three")),
+        ("PATCH devices/{name}", br#"{"name": "Pump"}"#.into()),
+        ("POST fleet/move", devices(r#", "class": "nist""#)),
+        ("POST fleet/suspend", devices("")),
+        ("POST fleet/resume", devices("")),
+        ("POST fleet/rotate-key", devices("")),
+        ("POST rollouts/{version}/deploy", devices("")),
+        ("POST rollouts/{version}/pause", vec![]),
+        ("POST rollouts/{version}/resume", b"{}".into()),
+    ];
+    let endings: &[(&str, Vec<u8>)] = &[
+        ("POST rollouts/{version}/retry", devices("")),
+        ("POST rollouts/{version}/cancel", vec![]),
+        ("DELETE images/{board}/{sequence}", vec![]),
+        ("DELETE commands/{id}", vec![]),
+        ("DELETE batches/{id}", vec![]),
+        ("DELETE setting-rules/{key}", vec![]),
+        ("POST devices/{name}/revoke", vec![]),
+        ("POST fleet/erase", devices("")),
+    ];
+    let whole =
+        |(request, body): &(&str, Vec<u8>)| (request.replace(' ', " /api/v1/"), body.clone());
+    let reads = routes::api().into_iter().filter(|route| route.method == "GET");
+    let reads = reads.map(|route| (format!("GET {}", route.path), Vec::new()));
+    let requests =
+        Vec::from_iter(changes.iter().map(whole).chain(reads).chain(endings.iter().map(whole)));
+    assert_eq!(requests.len(), routes::api().len());
+
+    for (request, body) in &requests {
+        let (method, path) = request.split_once(' ').unwrap();
+        let operation = &document.0["paths"][path][method.to_lowercase()];
+        let query = if path.ends_with("{key}") { "?all=true" } else { "" };
+        let (right, headers) =
+            (concrete(request) + query, [&token, "Content-Type: application/json"]);
+        let wrong = concrete(
+            &request.replace("{name}", "x").replace("{version}", "x").replace("{id}", "99"),
+        );
+        let mut refusals = Vec::new();
+        if method != "GET" {
+            let file = site.bearer(if path.contains("commands") {
+                "http-read.token"
+            } else {
+                "http.token"
             });
-            assert_eq!(unseen, None, "{method} {path}");
+            refusals.extend([site.send(&right, &[], body), site.send(&right, &[&file], body)]);
         }
+        if wrong != concrete(request) {
+            refusals.push(site.send(&wrong, &headers, body));
+        }
+        if !body.is_empty() {
+            refusals.extend([
+                site.send(&right, &headers, br#"{"surplus": 1}"#),
+                site.send(&right, &[&token], b"x"),
+            ]);
+        }
+        assert!(refusals.iter().all(|reply| reply.status >= 400), "{request}");
+        let success = site.send(&right, &headers, body);
+        assert!(success.status < 300, "{request}: {}", success.body);
+        refusals
+            .iter()
+            .chain([&success])
+            .for_each(|reply| document.assert_describes(operation, reply));
     }
 }
 

@@ -25,14 +25,14 @@ struct Facts {
     name: String,
     class: String,
     firmware: Option<String>,
-    overdue: bool,
+    is_away: bool,
     revoked: bool,
 }
 
 impl From<&DeviceInfo> for Facts {
     fn from(device: &DeviceInfo) -> Self {
-        let DeviceInfo { name, class, firmware, overdue, revoked, .. } = device.clone();
-        Self { name, class, firmware, overdue, revoked }
+        let DeviceInfo { name, class, firmware, overdue, suspended, revoked, .. } = device.clone();
+        Self { name, class, firmware, is_away: overdue || suspended, revoked }
     }
 }
 
@@ -96,8 +96,8 @@ impl Picture {
             }
         }
         // Last, so that a device that comes back never shows its old values.
-        if before.is_none_or(|before| before.facts.overdue != self.facts.overdue) {
-            let availability = if self.facts.overdue { OFFLINE } else { ONLINE };
+        if before.is_none_or(|before| before.facts.is_away != self.facts.is_away) {
+            let availability = if self.facts.is_away { OFFLINE } else { ONLINE };
             messages.push(Message::retained(prefix.availability(device), availability));
         }
         messages
@@ -203,7 +203,7 @@ mod tests {
             unit: unit.into(),
         };
         Picture {
-            facts: Facts { name, class, firmware: None, overdue: false, revoked: false },
+            facts: Facts { name, class, firmware: None, is_away: false, revoked: false },
             sensors: sensors.iter().cloned().map(sensor).collect(),
         }
     }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use self::arrears::Arrears;
 use self::discovery::Picture;
-use super::broker::{Broker, Fault};
+use super::broker::{Broker, Fault, Message};
 use super::{MqttConfig, Retries, SharedStore};
 use crate::DeviceInfo;
 
@@ -20,6 +20,7 @@ const PERIOD: Duration = Duration::from_millis(500);
 /// A large fleet is surveyed less often, so that surveys take one part in this many of the time.
 const SURVEY_SHARE: u32 = 25;
 const DEVICES_AT_ONCE: usize = 64;
+const RETRACTED_AT_ONCE: usize = 256;
 
 /// Lasts for one connection.
 pub(super) struct Announcer<'a> {
@@ -59,6 +60,12 @@ impl<'a> Announcer<'a> {
         if birth {
             self.shown.clear();
         }
+        // Also if Home Assistant is no longer served. It comes between two updates, so that no old
+        // picture can follow it.
+        self.retract().await?;
+        if !self.settings.home_assistant {
+            return Ok(PERIOD);
+        }
         self.catch_up().await?;
         let survey = self.store.call(|gateway| {
             let start = Instant::now();
@@ -74,6 +81,38 @@ impl<'a> Announcer<'a> {
             self.show(some).await?;
         }
         Ok(PERIOD.max(SURVEY_SHARE * spent))
+    }
+
+    /// Has the broker forget the devices that were renamed or erased.
+    async fn retract(&mut self) -> Result<(), Fault> {
+        let MqttConfig { prefix, discovery_prefix, .. } = self.settings;
+        loop {
+            let names = self.store.call(|it| it.store().retractions(RETRACTED_AT_ONCE)).await?;
+            if names.is_empty() {
+                return Ok(());
+            }
+            let mut topics = Vec::new();
+            for sensors in names.chunk_by(|a, b| a.0 == b.0) {
+                let device = &sensors[0].0;
+                // Another device may have the name by now, and is then shown afresh.
+                self.shown.remove(device);
+                topics.extend([
+                    discovery_prefix.discovery(prefix, device),
+                    prefix.availability(device),
+                ]);
+                topics.extend(sensors.iter().map(|(_, sensor)| prefix.state(device, sensor)));
+            }
+            let messages = Vec::from_iter(topics.into_iter().map(|it| Message::retained(it, "")));
+            match self.broker.deliver(&messages).await {
+                Err(refusal @ Fault::Refused { .. }) => {
+                    let complaint = "MQTT: cannot clear a retained topic, and will keep trying";
+                    self.retries.report(format_args!("{complaint}: {refusal}"));
+                    return Ok(());
+                }
+                outcome => outcome?,
+            }
+            self.store.call(move |gateway| gateway.store().mark_retracted(&names)).await?;
+        }
     }
 
     /// Works through the backlog before anything is shown, but not through what arrives meanwhile.

@@ -1,11 +1,13 @@
-//! Publishing every reading, in the order stored, behind a durable cursor.
+//! Publishing every reading or event, in the order stored, behind a durable cursor.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use super::broker::{Broker, Fault, Message, keep_doing};
 use super::{MqttConfig, Retries, SharedStore, senml};
-use crate::{Gateway, ReadingQuery, Result};
+use crate::config::mqtt::Prefix;
+use crate::store::Log;
+use crate::{EventQuery, Gateway, ReadingQuery, Result};
 
 /// The cursor's name in the store.
 const CURSOR: &str = "mqtt";
@@ -18,23 +20,26 @@ const SAVE_PERIOD: Duration = Duration::from_secs(1);
 const HOLD: Duration = Duration::from_secs(3600);
 const RENEW_PERIOD: Duration = Duration::from_secs(600);
 
-/// The id up to which the broker has accepted every reading.
-pub(super) struct Cursor(Cell<u64>);
+pub(super) struct Cursor {
+    pub(super) log: Log,
+    /// The id up to which the broker has accepted everything.
+    position: Cell<u64>,
+}
 
 impl Cursor {
     /// Makes retention wait for the cursor from the start. If this fails, `keep_saving` logs it and
     /// tries again.
-    pub(super) fn hold(gateway: &mut Gateway) {
-        let _ = gateway.store().hold_cursor(CURSOR, 0, HOLD);
+    pub(super) fn hold(gateway: &mut Gateway, log: Log) {
+        let _ = gateway.store().hold_cursor(log, CURSOR, 0, HOLD);
     }
 
-    pub(super) fn load(gateway: &Gateway) -> Result<Self> {
-        gateway.cursor(CURSOR).map(|position| Self(Cell::new(position)))
+    pub(super) fn load(gateway: &mut Gateway, log: Log) -> Result<Self> {
+        gateway.store().cursor(log, CURSOR).map(|position| Self { log, position: position.into() })
     }
 
     pub(super) async fn save(&self, store: &SharedStore) -> Result<u64> {
-        let position = self.0.get();
-        store.call(move |gateway| gateway.store().hold_cursor(CURSOR, position, HOLD)).await?;
+        let (log, position) = (self.log, self.position.get());
+        store.call(move |gateway| gateway.store().hold_cursor(log, CURSOR, position, HOLD)).await?;
         Ok(position)
     }
 
@@ -44,7 +49,9 @@ impl Cursor {
         let mut saved: Option<(u64, Instant)> = None;
         loop {
             tokio::time::sleep(SAVE_PERIOD).await;
-            if saved.is_some_and(|(at, when)| at == self.0.get() && when.elapsed() < RENEW_PERIOD) {
+            if saved.is_some_and(|(at, when)| {
+                at == self.position.get() && when.elapsed() < RENEW_PERIOD
+            }) {
                 continue;
             }
             match self.save(store).await {
@@ -64,10 +71,10 @@ impl Cursor {
         // Under a rate limit, a page holds the readings for a tenth of a second.
         let full_page = rate.map_or(PAGE, |rate| (rate as usize / 10).clamp(1, PAGE));
         let mut limit = full_page;
-        keep_doing("publish readings", async || {
+        keep_doing(&format!("publish {}", self.log), async || {
             let start = Instant::now();
             let published = self.publish_page(broker, store, settings, limit).await;
-            // While one reading is refused, those behind it must not be repeated at every retry.
+            // While one message is refused, those behind it must not be repeated at every retry.
             limit = if published.is_ok() { full_page.min(2 * limit) } else { 1 };
             Ok(match (published?, rate) {
                 (0, _) => POLL_PERIOD,
@@ -87,31 +94,58 @@ impl Cursor {
         settings: &MqttConfig,
         limit: usize,
     ) -> Result<u64, Fault> {
-        let after = self.0.get();
-        let query = ReadingQuery { after, limit, ..ReadingQuery::default() };
-        let page = store.call(move |gateway| gateway.readings(&query)).await?;
-        let deleted_through = page.readings.first().map_or(page.cursor, |first| first.id - 1);
-        self.0.set(deleted_through.max(after));
-        let messages = page.readings.iter().map(|reading| {
-            Message::json(
-                settings.prefix.reading(&reading.device, &reading.name),
-                &senml::pack(reading),
-            )
-        });
-        let messages: Vec<_> = messages.collect();
-        // The cursor stops at the first reading that is refused.
+        let (after, log, prefix) = (self.position.get(), self.log, settings.prefix.clone());
+        let page = store.call(move |gateway| read_page(gateway, log, after, limit, &prefix));
+        let Page { ids, messages, end } = page.await?;
+        let deleted_through = ids.first().map_or(end, |first| first - 1);
+        self.position.set(deleted_through.max(after));
+        // The cursor stops at the first message that is refused.
         let mut next = 0;
         let advance = |index: usize| {
             if index == next {
-                self.0.set(page.readings[index].id);
+                self.position.set(ids[index]);
                 next += 1;
             }
         };
         let outcome = broker.deliver_counting(&messages, advance).await;
-        // Retention may have left gaps anywhere.
-        if let count @ 1.. = self.0.get() - after - next as u64 {
-            tracing::warn!("MQTT: retention deleted {count} readings before they were published");
+        // Retention and erasures may have left gaps anywhere.
+        if let count @ 1.. = self.position.get() - after - next as u64 {
+            tracing::warn!(
+                "MQTT: retention deleted {count} {log} before they were published, or they were erased"
+            );
         }
         outcome.map(|()| messages.len() as u64)
     }
+}
+
+struct Page {
+    ids: Vec<u64>,
+    messages: Vec<Message>,
+    /// Where the log goes on.
+    end: u64,
+}
+
+fn read_page(
+    gateway: &Gateway,
+    log: Log,
+    after: u64,
+    limit: usize,
+    prefix: &Prefix,
+) -> Result<Page> {
+    let ((ids, messages), end) = match log {
+        Log::Readings => {
+            let page = gateway.readings(&ReadingQuery { after, limit, ..Default::default() })?;
+            let messages = page.readings.iter().map(|it| {
+                (it.id, Message::json(prefix.reading(&it.device, &it.name), &senml::pack(it)))
+            });
+            (messages.unzip(), page.cursor)
+        }
+        Log::Events => {
+            let page = gateway.events(&EventQuery { after, limit, ..Default::default() })?;
+            let messages =
+                page.events.iter().map(|it| (it.id, Message::json(prefix.event(it.kind), it)));
+            (messages.unzip(), page.cursor)
+        }
+    };
+    Ok(Page { ids, messages, end })
 }

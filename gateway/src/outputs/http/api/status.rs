@@ -1,0 +1,61 @@
+//! The gateway as a whole.
+
+use axum::Json;
+use axum::http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Answer, Client};
+use crate::Status;
+use crate::outputs::http::State;
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::outputs::http) struct Health {
+    #[schema(inline)]
+    status: Verdict,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    Failing,
+}
+
+/// Whether the gateway can store readings
+///
+/// It touches no store, so it answers whatever the other requests are doing.
+#[utoipa::path(
+    get, path = "/health", operation_id = "getHealth",
+    responses(
+        (status = 200, description = "It can.", body = Health),
+        (status = 503, description = "The store fails, or retention has stopped.", body = Health),
+    ),
+)]
+pub(in crate::outputs::http) async fn health(context: State) -> (StatusCode, Json<Health>) {
+    let server = context.server.status();
+    match server.store_error.or(server.retention_error) {
+        None => (StatusCode::OK, Json(Health { status: Verdict::Ok })),
+        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, Json(Health { status: Verdict::Failing })),
+    }
+}
+
+/// The fleet, the store and the server in figures
+///
+/// A token that is limited to a tag gets the figures of its devices, with the readings ever stored
+/// for them, and none of the server or the store.
+#[utoipa::path(
+    get, path = "/api/v1/status", operation_id = "getStatus",
+    responses((status = 200, description = "Up to a second old.", body = Status)),
+)]
+pub(in crate::outputs::http) async fn status(client: Client) -> Answer<Status> {
+    let (fleet, within) = client.fleet().await?;
+    // SECURITY: A limited token's figures count only its devices.
+    if within.is_some() {
+        let own = || fleet.devices.iter().filter(|device| device.has_tags(within));
+        let readings = own().map(|device| device.readings).fold(0, u64::saturating_add);
+        let current_key = fleet.status.current_key;
+        return Ok(Json(Status { readings, current_key, ..Status::counting(own()) }));
+    }
+    Ok(Json(Status { server: Some(client.context.server.status()), ..fleet.status.clone() }))
+}

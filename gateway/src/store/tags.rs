@@ -1,0 +1,136 @@
+//! Tags, and the devices that they select.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::events::Entry;
+use super::sql::{Conditions, Db, Row, SqlResult};
+use super::{Store, damaged, registry, rollouts, settings};
+use crate::core::job::DeviceRow;
+use crate::{Error, EventKind, MAX_TAGS, Result, Selector, Tag, TagInfo, Timestamp};
+
+pub(super) type Tags = BTreeMap<String, String>;
+
+/// What is to become of one device's tags.
+pub(super) struct Retagging<'a> {
+    pub(super) row: DeviceRow,
+    pub(super) name: &'a str,
+    pub(super) class: &'a str,
+    pub(super) set: &'a [Tag],
+    pub(super) unset: &'a [String],
+}
+
+impl Store {
+    /// Gives each device its tags, and takes from all the keys in `unset`. Returns how many changed.
+    pub(crate) fn retag(
+        &mut self,
+        devices: &[(&str, &[Tag])],
+        unset: &[String],
+        now: Timestamp,
+    ) -> Result<usize> {
+        self.operate(|db| {
+            let names: Vec<_> = devices.iter().map(|&(name, _)| name).collect();
+            let found = registry::lock_all(db, &names)?;
+            let changes: Vec<_> = (found.iter().zip(devices))
+                .map(|(it, &(_, set))| Retagging {
+                    row: it.row,
+                    name: &it.name,
+                    class: &it.class,
+                    set,
+                    unset,
+                })
+                .collect();
+            let changed = apply(db, &changes, now)?;
+            changed.iter().try_for_each(|&row| registry::announce(db, row))?;
+            Ok(changed.len())
+        })
+    }
+
+    /// The names, in order.
+    pub(crate) fn select(&self, selector: &Selector) -> Result<Vec<String>> {
+        self.read(|db| {
+            let conditions = Conditions::after([selector.with_revoked])
+                .and_if("d.class = ?", selector.class.as_ref())
+                .tagged(db, "d.id", &selector.tags)?;
+            let sql = format!(
+                "SELECT d.name, d.folded_name FROM devices d
+                 WHERE (?1 OR d.revoked IS NULL) {conditions} ORDER BY d.folded_name"
+            );
+            let mut names = Vec::new();
+            // The folded name finds the device as well.
+            db.each(&sql, &conditions, |row| {
+                row.get(0).or_else(|_| row.get(1)).map(|it| names.push(it))
+            })?;
+            Ok(names)
+        })
+    }
+
+    pub(crate) fn tags(&self) -> Result<Vec<TagInfo>> {
+        self.read(|db| {
+            let visible = Conditions::default().visible(db, "t.device");
+            let sql = format!(
+                "SELECT t.key, t.value, count(*) FROM tags t WHERE true {visible}
+                 GROUP BY t.key, t.value ORDER BY t.key, t.value"
+            );
+            let all =
+                db.all(&sql, &visible, |row| Ok(damaged::skip(row.unpack(), || "a tag".into())))?;
+            let describe = |(key, value, devices)| TagInfo { key, value, devices };
+            Ok(all.into_iter().flatten().map(describe).collect())
+        })
+    }
+}
+
+/// Changes the tags of devices that are locked, under the operator's lock. Returns those that
+/// changed.
+pub(super) fn apply(db: &Db, changes: &[Retagging<'_>], now: Timestamp) -> Result<Vec<DeviceRow>> {
+    let mut all = of_each(db, &Vec::from_iter(changes.iter().map(|change| change.row)))?;
+    let (followers, mut changed) = (rollouts::Followers::load(db)?, Vec::new());
+    for &Retagging { row, name, class, set, unset } in changes {
+        let tags = all.entry(row).or_default();
+        let before = tags.clone();
+        for (key, value) in unset.iter().filter_map(|key| tags.remove_entry(key)) {
+            db.run("DELETE FROM tags WHERE device = ? AND key = ?", (row, &key))?;
+            entry(EventKind::Untagged, &key, &value).of(row).done(db, now);
+        }
+        for (key, value) in set.iter().map(|tag| (tag.key(), tag.value())) {
+            if tags.insert(key.into(), value.into()).is_none_or(|old| old != value) {
+                let sql = "INSERT INTO tags (device, key, value) VALUES (?1, ?2, ?3)
+                           ON CONFLICT (device, key) DO UPDATE SET value = ?3";
+                db.run(sql, (row, key, value))?;
+                entry(EventKind::Tagged, key, value).of(row).done(db, now);
+            }
+        }
+        if tags.len() > MAX_TAGS {
+            return Err(Error::refused(format!("{name:?} would have more than {MAX_TAGS} tags")));
+        }
+        if *tags != before {
+            followers.admit(db, row, class, (&before, tags), now)?;
+            changed.push(row);
+        }
+    }
+    settings::check_room(db, &changed, None)?;
+    Ok(changed)
+}
+
+fn entry(kind: EventKind, key: &str, value: &str) -> Entry {
+    Entry::new(kind, format!("{key}={value}")).with(json!({ "key": key, "value": value }))
+}
+
+pub(super) fn of_each(db: &Db, rows: &[DeviceRow]) -> SqlResult<BTreeMap<DeviceRow, Tags>> {
+    let (sql, mut all) =
+        ("SELECT device, key, value FROM tags WHERE device IN (..)", BTreeMap::new());
+    db.among(sql, (), rows, |row| gather(&mut all, row)).map(|_| all)
+}
+
+pub(super) fn of_all(db: &Db) -> SqlResult<BTreeMap<DeviceRow, Tags>> {
+    let mut all = BTreeMap::new();
+    db.each("SELECT device, key, value FROM tags", (), |row| gather(&mut all, row)).map(|()| all)
+}
+
+fn gather(all: &mut BTreeMap<DeviceRow, Tags>, row: &dyn Row) -> SqlResult<()> {
+    if let Some((device, key, value)) = damaged::skip(row.unpack(), || "a tag".into()) {
+        all.entry(device).or_default().insert(key, value);
+    }
+    Ok(())
+}
