@@ -54,6 +54,13 @@ groups:
         annotations:
           summary: "The {{ $labels.output }} output is behind and not catching up. The gateway's log says why."
 
+      - alert: FyberWebhookFailing
+        expr: fyber_webhook_healthy == 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} takes no {{ $labels.log }}. The gateway's log says why."
+
       - alert: FyberCloneSuspected
         expr: fyber_clone_warnings > fyber_clone_warnings offset 1d or (fyber_clone_warnings > 0 unless fyber_clone_warnings offset 1d)
         labels: { severity: warning }

@@ -16,6 +16,7 @@ tests:
       - { series: fyber_readings_lost_total, values: 7x300 }
       - { series: fyber_output_backlog_readings, values: 3000-10x300 }
       - { series: fyber_clone_warnings, values: 0x300 }
+      - { series: 'fyber_webhook_healthy{webhook="a"}', values: 1x100 0x10 1x190 }
       - { series: 'fyber_rollout_paused_itself{version="2"}', values: 0x300 }
       - { series: 'fyber_drops_total{reason="unknown_device"}', values: 0x100 3x200 }
       - { series: 'fyber_drops_total{reason="late"}', values: 0+600x300 }
@@ -35,6 +36,7 @@ tests:
       - { series: fyber_readings_lost_total, values: 0x280 7x20 }
       - { series: fyber_output_backlog_readings, values: 0+10x300 }
       - { series: fyber_clone_warnings, values: 0x200 1x100 }
+      - { series: 'fyber_webhook_healthy{webhook="a"}', values: 1x200 0x100 }
       - { series: 'fyber_rollout_paused_itself{version="2"}', values: 0x200 1x100 }
       - { series: 'fyber_drops_total{reason="unknown_device"}', values: 0+1x300 }
       - { series: 'fyber_drops_total{reason="overloaded"}', values: 0+600x300 }
@@ -54,3 +56,4 @@ tests:
           - { labels: '{alertname="FyberReloadRefused"}', value: 1 }
           - { labels: '{alertname="FyberOutputBehind"}', value: 1 }
           - { labels: '{alertname="FyberRolloutPaused"}', value: 1 }
+          - { labels: '{alertname="FyberWebhookFailing"}', value: 1 }

@@ -27,7 +27,10 @@ write_word() { echo "sysbus WriteDoubleWord $(($1)) $(($2))" 1<> monitor; }
 
 # Runs an undefined instruction, 10 bytes after SPARE_FLASH. The chip would turn that into a hard fault.
 # Renode does not, so the vector of usage faults is pointed at that handler, and interrupts are enabled.
+# The jump may land in an interrupt's handler, so all of those are given a lower priority.
 cause_fault() {
+  local register
+  for register in {0..23}; do write_word "0xE000E400 + 4 * $register" 0x80808080; done
   write_word "$(address_of __RESET_VECTOR) + 0x14" "$(address_of HardFault) | 1"
   # Four NOPs to end any IT block, `cpsie i`, and `udf`.
   write_word "$SPARE_FLASH" 0xBF00BF00

@@ -11,6 +11,7 @@ use std::pin::pin;
 
 use embassy_time::{Duration, Instant, Timer, with_timeout};
 use fyber_gateway::{CommandState, DEFAULT_COMMAND_EXPIRY, Timestamp};
+use fyber_gateway::{SettingQuery, SettingState, Target, Value};
 use fyber_node::embassy::{AddressError, Link, NetworkError, Runner};
 use fyber_node::{Event, Failure, Reading, SubmitError, Time};
 
@@ -192,6 +193,38 @@ fn commands_arrive_in_turn_and_their_results_go_back() {
             (CommandState::Failed, b"no"),
             (CommandState::Failed, b"the firmware gave no result"),
         ]));
+    });
+}
+
+#[test]
+fn settings_arrive_in_turn_and_their_verdicts_go_back() {
+    run(&["192.0.2.1"], async |link, _, site| {
+        for key in ["accept", "drop", "reject"] {
+            site.gateway.borrow_mut().set_setting(&Target::All, key, &Value::Integer(7)).unwrap();
+        }
+        for _ in 0..3 {
+            let setting = link.setting().await;
+            assert_eq!(setting.value(), Some(7.into()));
+            Timer::after_secs(5).await;
+            assert!(link.try_setting().is_none());
+            match setting.key() {
+                "accept" => setting.finish(Ok(())),
+                "reject" => setting.finish(Err("too many")),
+                _ => drop(setting),
+            }
+        }
+        link.flush().await;
+        let page = site.gateway.borrow().settings(&SettingQuery::default()).unwrap();
+        assert!(page.settings.iter().map(|it| (it.state, it.reason.as_deref())).eq([
+            (SettingState::Applied, None),
+            (SettingState::Rejected, Some("the firmware gave no answer")),
+            (SettingState::Rejected, Some("too many")),
+        ]));
+
+        site.gateway.borrow_mut().unset_setting(&Target::All, "accept").unwrap();
+        link.check_in();
+        let removed = link.setting().await;
+        assert_eq!((removed.key(), removed.value()), ("accept", None));
     });
 }
 

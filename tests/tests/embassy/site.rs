@@ -261,7 +261,9 @@ pub(crate) fn run(
     let storage = FlashStorage::open(<RamFlash>::new(8, Tear::Garbled), 0..8 * 4096).unwrap();
     let entropy = |bytes: &mut [u8]| bytes.fill(7);
     let credential = site.credential.clone();
-    let node = Node::new(credential, Settings::default(), storage, RamQueue::<400>::new(), entropy);
+    let mut settings = Settings::default();
+    settings.takes_settings = true;
+    let node = Node::new(credential, settings, storage, RamQueue::<400>::new(), entropy);
     let mut node = node.unwrap();
     let state = State::new(&mut node);
     let mut runner = Runner::new(state.link(), stack, addresses.iter().copied()).unwrap();

@@ -10,6 +10,7 @@ use fyber_proto::handshake::{Established, Ticket, full, rekey, resume};
 use fyber_proto::hash::{KeyHash, MacKey};
 use fyber_proto::kem::{Role, check_public_key};
 use fyber_proto::record::{RecordError, connection_of};
+use fyber_proto::setting::Setting;
 use fyber_proto::wire::Reader;
 use fyber_proto::wire::call::Response;
 use fyber_proto::wire::frame::{Ack, Frame};
@@ -265,6 +266,12 @@ impl Device {
                 let request = (!session.has_mixed_calls).then_some(&session.call.message[..]);
                 crate::updates::check(&host.gateway, request, response, tail.0);
             }
+            Response::Set => {
+                assert!(!maintenance, "a setting in a maintenance session");
+                assert!(Setting::parse(tail.0).is_some(), "a malformed setting");
+                reach("a setting");
+            }
+            Response::Remove { .. } | Response::Explain { .. } => reach("a word on a held setting"),
             Response::Refused | Response::Done | Response::Maintain(_) => {}
         }
     }

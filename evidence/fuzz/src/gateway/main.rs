@@ -9,6 +9,7 @@ mod host;
 mod operator;
 mod records;
 mod seeds;
+mod settings;
 mod updates;
 
 use fyber_fuzz::Input;
@@ -162,6 +163,7 @@ impl World {
         (self.actor, self.address) = (if with_bystander { BYSTANDER } else { 0 }, Address::HOME);
         if !with_bystander {
             let name = self.device().name;
+            let _ = self.host.gateway.resume(&[name]);
             self.host.gateway.move_devices(&[name], host::CLASSES[0], true).unwrap();
             self.replace_board();
             self.host.notice_changes();

@@ -14,7 +14,7 @@ impl World {
     pub fn operate(&mut self, input: &mut Input<'_>) {
         let name = self.device().name;
         let gateway = &mut self.host.gateway;
-        match input.below(9) {
+        match input.below(12) {
             0 => {
                 let lifetime = Duration::from_millis(60_000 ^ input.millis());
                 let payload = vec![b'x'; 1 + 2 * usize::from(input.byte())];
@@ -37,7 +37,10 @@ impl World {
                 }
             }
             7 => self.replace_board(),
-            _ => crate::updates::steer(gateway, name, input),
+            8 => crate::updates::steer(gateway, name, input),
+            9 => crate::settings::change(gateway, name, input),
+            10 => drop(gateway.suspend(&[name])),
+            _ => drop(gateway.resume(&[name])),
         }
         self.host.notice_changes();
     }

@@ -12,7 +12,7 @@ use fyber_proto::{CommandOutcome, Cookie, StreamId, Value};
 
 use crate::device::Call;
 use crate::exchange::{TRIES, any_ask, any_limits, honest_asks};
-use crate::{World, updates};
+use crate::{World, settings, updates};
 
 impl World {
     /// One record of any frames, in any of the device's sessions.
@@ -31,7 +31,7 @@ impl World {
 
     /// Starts a call, and mostly sees it through.
     pub fn call(&mut self, input: &mut Input<'_>) {
-        let kind = input.below(9);
+        let kind = input.below(10);
         let Some(session) = input.recent(self.device().sessions.len()) else { return };
         let tries = TRIES - input.below(TRIES + 1);
         let id = self.device().sessions[session].call.id.wrapping_add(1 ^ input.byte());
@@ -123,7 +123,8 @@ impl World {
             5 => return input.bytes().to_vec(),
             6 => (Request::Reset { boot: input.number() as u32 }, input.bytes().to_vec()),
             7 => (updates::any_report(input), Vec::new()),
-            _ => (updates::any_fetch(input), Vec::new()),
+            8 => (updates::any_fetch(input), Vec::new()),
+            _ => settings::any_report(input),
         };
         [written(|out| out.put(&request)), tail].concat()
     }

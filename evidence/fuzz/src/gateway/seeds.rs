@@ -25,6 +25,8 @@ pub const GOALS: &[&str] = &[
     "a patch",
     "a wait for a place",
     "a go-ahead to install",
+    "a setting",
+    "a word on a held setting",
 ];
 
 type Line = (Step, &'static [u8]);
@@ -140,6 +142,14 @@ pub fn all() -> Vec<Vec<u8>> {
             FETCH_PATCH,
             DOWNLOADED,
             (Call, &[7, 0, 0, 0, 0, 0, 3]),
+        ],
+        &[
+            FULL,
+            (Operate, &[9, 0, 0, 0]),
+            (Call, &[9, 0, 0, 0, 0, 0]),
+            (Call, &[9, 0, 0, 0, 1, 0, 0, 1, 0, 0]),
+            (Operate, &[10]),
+            READING,
         ],
         &[FULL, DEPLOY, REPORT, (SwitchDevice, &[]), FULL, DEPLOY, REPORT, (Wait, &[1, 3]), REPORT],
         &[

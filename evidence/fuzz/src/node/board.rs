@@ -70,6 +70,7 @@ fn any_settings(input: &mut Input<'_>) -> Settings {
     settings.poll_interval = input.flag().then_some(Duration::from_secs(600));
     settings.suites = SUITES[..SUITES.len() - input.below(SUITES.len())].iter().copied().collect();
     settings.firmware = input.pick(&["", "a version with thirty-two bytes."]);
+    settings.takes_settings = true;
     settings
 }
 
@@ -138,6 +139,7 @@ impl Board {
         self.flash.restore_power();
         self.is_prompt = true;
         self.node.finish_command(Ok(b""));
+        self.node.finish_setting(Ok(()));
         self.submit(&mut Input(&[]), ledger);
     }
 
@@ -172,12 +174,14 @@ impl Board {
     }
 
     pub fn attend(&mut self, input: &mut Input<'_>, ledger: &mut Ledger) {
-        match input.below(6) {
+        match input.below(8) {
             0 => self.node.check_in(),
             1 => self.is_prompt ^= true,
             2 => drop(self.take_command(ledger)),
             3 => self.node.finish_command(Err(input.0)),
             4 => self.node.reject_firmware(),
+            5 => drop(self.node.take_setting()),
+            6 => self.node.finish_setting(Err(input.text())),
             _ => {
                 let consents = [Consent::Install, Consent::Download, Consent::Nothing];
                 self.node.set_update_consent(input.pick(&consents));
@@ -214,6 +218,14 @@ impl Board {
             }
             if self.is_prompt && self.take_command(&mut gateway.ledger) {
                 self.node.finish_command(Ok(b"done"));
+                continue;
+            }
+            if self.is_prompt
+                && let Some(setting) = self.node.take_setting()
+            {
+                reach(if setting.value.is_some() { "a setting" } else { "a removed setting" });
+                let is_text = matches!(setting.value, Some(Value::Text(_)));
+                self.node.finish_setting(if is_text { Err("no text") } else { Ok(()) });
                 continue;
             }
             let transmit = self.node.poll_transmit(self.now, &mut buffer);

@@ -47,6 +47,7 @@ pub struct Plan {
     pub responses: VecDeque<Vec<u8>>,
     /// The same, for reports and fetches.
     pub updates: VecDeque<Vec<u8>>,
+    pub settings: VecDeque<Vec<u8>>,
 }
 
 impl Gateway {

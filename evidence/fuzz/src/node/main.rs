@@ -11,6 +11,7 @@ mod mischief;
 mod rollout;
 mod seeds;
 mod session;
+mod settings;
 mod slots;
 mod transfer;
 
@@ -42,6 +43,7 @@ enum Step {
     /// Offers any release, genuine or not.
     Deploy,
     PlanUpdate,
+    PlanSetting,
     Forget,
     Submit,
     /// The application checks in, takes or finishes a command, or has its say in an update.
@@ -67,6 +69,7 @@ const STEPS: &[Step] = {
         PlanResponse,
         Deploy,
         PlanUpdate,
+        PlanSetting,
         Forget,
         Submit,
         Attend,
@@ -138,6 +141,7 @@ impl World {
                 board.expect_update(rollout.release);
             }
             Step::PlanUpdate => gateway.plan.updates.push_back(input.0.to_vec()),
+            Step::PlanSetting => gateway.plan.settings.push_back(input.0.to_vec()),
             Step::Forget => gateway.forget(input),
             Step::Submit => board.submit(input, &mut gateway.ledger),
             Step::Attend => board.attend(input, &mut gateway.ledger),

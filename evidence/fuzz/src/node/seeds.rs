@@ -22,6 +22,9 @@ pub const GOALS: &[&str] = &[
     "any block",
     "a trial that is cut short",
     "a revert",
+    "a setting",
+    "a rejected setting",
+    "a removed setting",
 ];
 
 type Line = (Step, &'static [u8]);
@@ -94,6 +97,15 @@ pub fn all() -> Vec<Vec<u8>> {
         &[DEPLOY, (PlanUpdate, &[8, 4, 4, 0x82, 1, 1, 7]), (PlanUpdate, &[2, 0, 1, 9, 0, 1])],
         &[DEPLOY, (PlanUpdate, &[3, 3, 1, 0]), (PlanUpdate, &[7, 1]), (PlanUpdate, &[1, 2, 9])],
         &[DITHER, DEPLOY, READING, (Serve, &[26]), (Reboot, &[]), SERVE, (Attend, &[4]), SERVE],
+        &[
+            (PlanSetting, &[2, 0, 9, 0]),
+            (PlanSetting, &[1, 0, 0]),
+            (PlanSetting, &[3, 1, 0, 0]),
+            (PlanSetting, &[0, 0, 0]),
+            READING,
+            SERVE,
+            (Reboot, &[]),
+        ],
     ];
     // A queue in RAM and large datagrams; then a queue in flash and the smallest.
     let boards = [[10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], [10, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0]];

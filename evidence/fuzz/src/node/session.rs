@@ -95,7 +95,7 @@ impl Gateway {
                     }
                 }
                 Frame::Ask { call, ask, .. } if is_heard => self.answer_call(index, call, &ask),
-                Frame::Ask { .. } | Frame::Boot(_) | Frame::Cookie(_) => {}
+                Frame::Ask { .. } | Frame::Boot(_) | Frame::Cookie(_) | Frame::Settings(_) => {}
                 frame => panic!("the node sends a gateway's frame: {frame:?}"),
             }
         }
@@ -119,6 +119,7 @@ impl Gateway {
         let (header, next) = self.ledger.note_batch(layout, batch, session.keys.stream);
         let status = Status::default().with(Status::COMMAND, !self.plan.responses.is_empty());
         let status = status.with(Status::UPDATE, self.rollout.is_some());
+        let status = status.with(Status::SETTINGS, !self.plan.settings.is_empty());
         session.last_ack = Ack::new(echo, status, next, header.stream.is_some());
         session.last_ack
     }
@@ -157,6 +158,7 @@ impl Gateway {
                 written(|out| out.put(&Response::Done))
             }
             Request::Update { .. } | Request::Fetch { .. } => self.serve_update(index, request),
+            Request::Settings { held } => self.serve_settings(held, tail),
             Request::Poll { .. } | Request::Describe { .. } | Request::Reset { .. } => {
                 written(|out| out.put(&Response::Done))
             }

@@ -52,6 +52,7 @@ pub const CELLS: Parser = Parser {
 fn read(bytes: &[u8], chunk: usize) -> Vec<(u64, Option<Vec<Sample>>)> {
     let mut lines = Lines::new(BufReader::with_capacity(chunk, bytes));
     let lines = std::iter::from_fn(|| lines.read().ok()?);
+    let lines = lines.inspect(|line| drop(line.reply()));
     lines.map(|line| (line.number, line.samples().ok())).collect()
 }
 
