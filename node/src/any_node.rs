@@ -4,6 +4,7 @@
 
 use core::time::Duration;
 
+use fyber_proto::CommandOutcome;
 use fyber_proto::{Instant, Reading, Suite};
 
 use crate::context::{Context, Platform, Shared};
@@ -93,8 +94,13 @@ impl AnyNode<'_> {
     }
 
     pub(crate) fn finish_command(&mut self, result: Result<&[u8], &[u8]>) {
+        let outcome = if result.is_ok() { CommandOutcome::Done } else { CommandOutcome::Failed };
+        self.end_command(outcome, result.unwrap_or_else(|text| text));
+    }
+
+    pub(crate) fn end_command(&mut self, outcome: CommandOutcome, result: &[u8]) {
         let cx = &mut self.platform.context(Instant::default(), &mut self.shared);
-        let saved = self.link.services.poll.commands.finish(cx, result);
+        let saved = self.link.services.poll.commands.finish(cx, outcome, result);
         cx.report_failure(saved);
     }
 

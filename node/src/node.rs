@@ -141,7 +141,7 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
         Self::start_from(wake, settings, parts, |node| place.write(node))
     }
 
-    fn boot<T>(
+    fn boot<T: BorrowMut<Self>>(
         settings: Settings,
         mut parts: Parts<B, S, Q, E>,
         keep: impl FnOnce(Self) -> T,
@@ -170,8 +170,23 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
         started
     }
 
+    fn start<T: BorrowMut<Self>>(
+        settings: Settings,
+        boot: SavedBoot,
+        platform: Parts<B, S, Q, E>,
+        keep: impl FnOnce(Self) -> T,
+    ) -> Result<T, StartError> {
+        let started = Self::build(settings, boot, platform, keep);
+        #[cfg(feature = "settings")]
+        let started = started.map(|mut kept| {
+            kept.borrow_mut().erased_mut().scan_settings();
+            kept
+        });
+        started
+    }
+
     #[inline(never)]
-    fn start<T>(
+    fn build<T>(
         settings: Settings,
         boot: SavedBoot,
         mut platform: Parts<B, S, Q, E>,
@@ -263,6 +278,17 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
     /// Reports how the command that was taken went, with up to 128 bytes for the operator.
     pub fn finish_command(&mut self, result: Result<&[u8], &[u8]>) {
         self.erased_mut().finish_command(result);
+    }
+
+    /// Reports instead that nobody knows whether it has run, and why.
+    pub fn abandon_command(&mut self, cause: &[u8]) {
+        self.erased_mut().end_command(fyber_proto::CommandOutcome::Unknown, cause);
+    }
+
+    /// Asks for no more commands until the next start, so that they wait at the gateway. One that
+    /// has been asked for may still arrive.
+    pub fn stop_taking_commands(&mut self) {
+        self.erased_mut().link.services.poll.commands.stop();
     }
 
     /// The oldest of the last eight events.

@@ -14,17 +14,19 @@ use super::selection::{self, CRITERIA, Criteria, Tagged, device_name};
 use crate::console::{Console, ago, or_dash, warning, when};
 
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true, group = selection::group())]
+#[command(group = selection::group().required(false))]
 #[command(
     override_usage = "fyber send [OPTIONS] <NAME|--file <FILE>|--from-class <CLASS>|--tag <KEY=VALUE>|--all> <TEXT>"
 )]
 pub(super) struct Send {
-    /// The device's name
-    #[arg(value_parser = device_name, group = "devices", conflicts_with_all = CRITERIA)]
-    name: Option<String>,
+    /// The device's name; leave it out if an option selects the devices
+    // It then holds the command. Clap's own way to skip it refuses options between the two.
+    #[arg(allow_negative_numbers = true)]
+    name: String,
     /// The command, of at most 512 bytes
     #[arg(allow_negative_numbers = true)]
-    text: String,
+    #[arg(required_unless_present_any = CRITERIA, conflicts_with_all = CRITERIA)]
+    text: Option<String>,
     #[command(flatten)]
     criteria: Criteria,
     /// Drop it if it has not run by then [default: 7d]
@@ -40,9 +42,10 @@ pub(super) struct Send {
 
 impl Send {
     pub(super) fn run(self, gateway: &mut Gateway, console: &mut Console) -> Result<()> {
-        let (text, key) = (self.text.as_bytes(), self.idempotency_key.as_deref());
+        let text = self.text.as_ref().unwrap_or(&self.name).as_bytes();
+        let key = self.idempotency_key.as_deref();
         let expires = self.expires.unwrap_or(DEFAULT_COMMAND_EXPIRY);
-        let Some(name) = self.name else {
+        if self.text.is_none() {
             let names = self.criteria.resolve()?.names(gateway)?;
             let mut sent = gateway.send_batch(&names, text, expires, key)?;
             let id = sent.info.batch;
@@ -63,8 +66,8 @@ impl Send {
                 count(undone, "device")
             );
             return Ok(());
-        };
-        let command = gateway.send_command_once(&name, text, expires, key)?;
+        }
+        let command = gateway.send_command_once(&device_name(&self.name)?, text, expires, key)?;
         let id = command.id;
         let Some(wait) = self.wait else {
             let (device, expires) = (&command.device, when(command.expires));

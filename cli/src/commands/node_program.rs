@@ -11,7 +11,7 @@ use fyber_node::update::UpdateEvent;
 use fyber_node::{Event, Setting, Value};
 use serde_json::{Value as Json, json};
 use tokio::sync::mpsc::Receiver;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 use crate::console::{self, Console};
 
@@ -30,6 +30,8 @@ pub(super) struct Replies {
     last_id: u64,
     /// A command and a setting at most.
     open: Vec<Question>,
+    /// A reply may wait behind readings since then, which is no fault of the program's.
+    held_since: Option<Instant>,
 }
 
 struct Question {
@@ -52,10 +54,10 @@ impl Subject {
         }
     }
 
-    /// For when the program is gone. It has not rejected a setting, and its next run gets that.
-    fn abandon(self, cause: String) -> Answer {
+    /// For when the program says nothing. It has not rejected a setting, and its next run gets that.
+    fn abandon(self, command: fn(String) -> Answer, cause: String) -> Answer {
         match self {
-            Self::Command => Answer::Command(Err(cause)),
+            Self::Command => command(cause),
             Self::Setting => Answer::NoMoreSettings,
         }
     }
@@ -63,17 +65,16 @@ impl Subject {
 
 impl Replies {
     pub(super) fn new(lines: Receiver<Reply>, patience: Duration) -> Self {
-        Self { lines, patience, last_id: 0, open: Vec::new() }
+        Self { lines, patience, last_id: 0, open: Vec::new(), held_since: None }
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Answer> {
         while let Poll::Ready(line) = self.lines.poll_recv(context) {
             let Some(Reply { reply: id, ok, result, .. }) = line else {
                 let cause = "the program ended without a reply, so it may have run".into();
-                return self
-                    .open
-                    .pop()
-                    .map_or(Poll::Pending, |it| it.subject.abandon(cause).into());
+                return self.open.pop().map_or(Poll::Pending, |it| {
+                    it.subject.abandon(Answer::CommandInDoubt, cause).into()
+                });
             };
             match self.open.iter().position(|question| question.id == id) {
                 Some(at) => {
@@ -88,10 +89,26 @@ impl Replies {
                 None => console::warning(format_args!("nothing waits for the reply {id}")),
             }
         }
+        if self.held_since.is_some() {
+            return Poll::Pending;
+        }
         let is_late = |it: &mut Question| it.deadline.as_mut().poll(context).is_ready();
         let Some(at) = self.open.iter_mut().position(is_late) else { return Poll::Pending };
         let cause = format!("the program gave no reply within {} s", self.patience.as_secs_f64());
-        self.open.remove(at).subject.answer(Err(cause)).into()
+        let subject = self.open.remove(at).subject;
+        if let Subject::Setting = subject {
+            console::warning(format_args!("{cause}, so settings wait for its next run"));
+        }
+        subject.abandon(Answer::CommandInDoubt, cause).into()
+    }
+
+    fn note_backlog(&mut self, is_input_held: bool) {
+        let held = self.held_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        for Question { deadline, .. } in &mut self.open {
+            let later = deadline.deadline() + held;
+            deadline.as_mut().reset(later);
+        }
+        self.held_since = is_input_held.then(Instant::now);
     }
 }
 
@@ -107,15 +124,16 @@ impl<'a> Program<'a> {
     }
 
     fn ask(&mut self, subject: Subject, mut line: Json) -> Option<Answer> {
+        let not_run = |cause| Some(subject.abandon(|it| Answer::Command(Err(it)), cause));
+        if self.has_ended() {
+            return not_run("it did not run, since the program has ended".into());
+        }
         if let Some(replies) = &mut self.replies {
-            if replies.lines.is_closed() {
-                return Some(subject.abandon("it did not run, since the program has ended".into()));
-            }
             replies.last_id += 1;
             line["id"] = replies.last_id.into();
         }
         match (self.print(&line), &mut self.replies) {
-            (Err(cause), _) => Some(subject.abandon(cause.to_string())),
+            (Err(cause), _) => not_run(cause.to_string()),
             (Ok(()), None) => Some(subject.answer(Ok(String::new()))),
             (Ok(()), Some(Replies { open, last_id, patience, .. })) => {
                 open.push(Question { id: *last_id, subject, deadline: Box::pin(sleep(*patience)) });
@@ -151,6 +169,14 @@ impl Application for Program<'_> {
 
     fn poll_answer(&mut self, context: &mut Context<'_>) -> Poll<Answer> {
         self.replies.as_mut().map_or(Poll::Pending, |replies| replies.poll(context))
+    }
+
+    fn has_ended(&self) -> bool {
+        self.replies.as_ref().is_some_and(|replies| replies.lines.is_closed())
+    }
+
+    fn note_backlog(&mut self, is_input_held: bool) {
+        self.replies.iter_mut().for_each(|replies| replies.note_backlog(is_input_held));
     }
 
     fn event(&mut self, event: Event) {

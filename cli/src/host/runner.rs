@@ -50,6 +50,14 @@ pub trait Application {
         Poll::Pending
     }
 
+    /// Whether it can answer no more, so that commands had better wait at the gateway.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
+    /// Hears whether the input waits for room in the queue.
+    fn note_backlog(&mut self, _is_input_held: bool) {}
+
     /// Hears of each event.
     fn event(&mut self, event: Event);
 
@@ -63,6 +71,8 @@ pub trait Application {
 pub enum Answer {
     /// The command's result, or why it failed.
     Command(Result<String, String>),
+    /// Why nobody knows whether the command has run.
+    CommandInDoubt(String),
     /// The setting is accepted, or why not.
     Setting(Result<(), String>),
     /// The setting stays pending, as do all others until the node starts again.
@@ -263,6 +273,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
                     None => bail!(self.explain_silence(limit)),
                 }
             }
+            application.note_backlog(self.held.is_some());
             let has_room = self.held.is_none() && !ended && !is_draining;
             tokio::select! {
                 received = self.network.receive(&mut buffer) => {
@@ -307,6 +318,9 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
     }
 
     fn step(&mut self, application: &mut impl Application, buffer: &mut [u8]) {
+        if application.has_ended() {
+            self.node.stop_taking_commands();
+        }
         loop {
             if let Some(command) = self.node.take_command(now()) {
                 self.unanswered += 1;
@@ -337,6 +351,7 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         match &answer {
             Answer::Command(Ok(result)) => self.node.finish_command(Ok(result.as_bytes())),
             Answer::Command(Err(cause)) => self.node.finish_command(Err(cause.as_bytes())),
+            Answer::CommandInDoubt(cause) => self.node.abandon_command(cause.as_bytes()),
             Answer::Setting(Ok(())) => self.node.finish_setting(Ok(())),
             Answer::Setting(Err(reason)) => self.node.finish_setting(Err(reason)),
             Answer::NoMoreSettings => self.node.stop_taking_settings(),

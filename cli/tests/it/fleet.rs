@@ -33,6 +33,12 @@ fn a_column_becomes_tags_at_import_and_through_a_factory() {
     site.run("credential make batch.csv --keys keys.json --out made --manifest m.jsonl --tag-column site");
     site.run("device import-manifest m.jsonl");
     assert_eq!(site.object("device show d")["tags"], json!({ "site": "007" }));
+
+    site.run("device rename b kitchen");
+    site.run("device rename d cellar");
+    for import in ["import roster.csv --out .", "import-manifest m.jsonl"] {
+        assert_eq!(site.object(&format!("device {import}"))["added"], 0);
+    }
 }
 
 #[test]

@@ -7,6 +7,9 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use rustix::process::Signal;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::Value;
 
 use crate::site::{Site, counting, eventually, test_database};
@@ -30,20 +33,28 @@ struct Receiver {
 
 impl Receiver {
     fn answering(status: u16) -> Self {
+        Self::behind(status, |stream| stream)
+    }
+
+    fn behind<S: Read + Write + Send + 'static>(
+        status: u16,
+        wrap: impl Fn(TcpStream) -> S + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/private-path", listener.local_addr().unwrap());
         let receiver = Self { url, state: Arc::new(Mutex::new((status, Vec::new()))) };
         let shared = receiver.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming() {
-                let (receiver, mut stream) = (shared.clone(), BufReader::new(stream.unwrap()));
+                let (receiver, mut stream) =
+                    (shared.clone(), BufReader::new(wrap(stream.unwrap())));
                 std::thread::spawn(move || while receiver.serve(&mut stream).is_some() {});
             }
         });
         receiver
     }
 
-    fn serve(&self, stream: &mut BufReader<TcpStream>) -> Option<()> {
+    fn serve(&self, stream: &mut BufReader<impl Read + Write>) -> Option<()> {
         let lines = stream.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let split =
             |line: String| line.split_once(' ').map(|(a, b)| (a.replace(':', ""), b.to_owned()));
@@ -190,6 +201,39 @@ fn openssl_verifies_the_signature_of_each_secret_in_the_file() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
+fn a_receiver_behind_tls_gets_nothing_unless_its_certificate_is_trusted() {
+    let mut site = Site::with(&["a"]);
+    let request = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=x \
+                   -addext basicConstraints=CA:false -addext subjectAltName=IP:127.0.0.1";
+    for name in ["right", "wrong"] {
+        let arguments = format!("{request} -keyout {name}.key -out {name}.pem");
+        let mut openssl = Command::new("openssl");
+        openssl.args(arguments.split(' ')).current_dir(site.path("fyber-data"));
+        assert!(openssl.output().unwrap().status.success());
+    }
+    let chain = vec![CertificateDer::from_pem_file(site.path("fyber-data/right.pem")).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(site.path("fyber-data/right.key")).unwrap();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config = config.unwrap().with_no_client_auth().with_single_cert(chain, key);
+    let config = Arc::new(config.unwrap());
+    let [trusted, doubted] = [config.clone(), config].map(|config| {
+        Receiver::behind(200, move |stream| {
+            StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream)
+        })
+    });
+    let tables =
+        trusted.table("a", "ca_file = 'right.pem'") + &doubted.table("b", "ca_file = 'wrong.pem'");
+    site.write("fyber-data/fyber.toml", tables.replace("http:", "https:"));
+    let server = site.serve();
+    trusted.wait_for("enrolled");
+    eventually(|| server.stderr().contains("certificate").then_some(()));
+    assert!(doubted.requests().is_empty());
+}
+
+#[test]
 fn a_webhook_that_could_not_work_is_refused_by_name() {
     let site = Site::with(&[]);
     let secret = format!("secret = '{SECRET}'");
@@ -207,6 +251,8 @@ fn a_webhook_that_could_not_work_is_refused_by_name() {
         site.write("draft.toml", format!("[webhooks.a]\nurl = '{url}'\n{rest}"));
         site.start("config check --file draft.toml").fails(cause);
     }
+    site.write("draft.toml", format!("[webhooks]\n{secret}"));
+    site.start("config check --file draft.toml").fails("line 2: invalid type: text, expected");
 }
 
 #[test]

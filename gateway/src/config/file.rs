@@ -39,6 +39,11 @@ fn explain(message: &str) -> String {
         Some(key) if message.starts_with("unknown field") => {
             format!("unknown key `{key}`; {}", hint(key, &quoted.collect::<Vec<_>>()))
         }
+        // Text in the wrong place may be a secret.
+        _ if message.starts_with("invalid type: string") => {
+            let expected = message.rsplit_once(", expected").map_or("", |(_, rest)| rest);
+            explain(&format!("invalid type: text, expected{expected}"))
+        }
         _ => message
             .replace("missing field", "missing key")
             .replace("expected a sequence", "expected a list in square brackets")
@@ -303,8 +308,8 @@ mod tests {
             true => line.trim_start_matches("# "),
             false => line,
         };
-        // The settings of [mqtt] are examples, which its own tests read.
-        let (others, _) = DEFAULT_FILE.split_once("[mqtt]").unwrap();
+        // The settings of the outputs that follow are examples, which their own tests read.
+        let (others, _) = DEFAULT_FILE.split_once("# [webhooks.").unwrap();
         let others = others.lines().filter(|it| cfg!(feature = "postgres") || !it.contains("://"));
         let all = others.map(uncomment).collect::<Vec<_>>().join("\n");
         let max_age = Some(Duration::from_secs(365 * 86_400));

@@ -25,6 +25,7 @@ pub struct Event {
     /// For people.
     pub detail: String,
     /// For programs. Its keys depend on the kind.
+    #[cfg_attr(feature = "http", schema(value_type = BTreeMap<String, super::Scalar>))]
     pub data: BTreeMap<String, Value>,
     /// Identifies it even across a restored backup, after which ids come again.
     pub uid: String,

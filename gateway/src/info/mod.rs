@@ -25,6 +25,10 @@ pub use self::updates::{
 };
 use crate::{Tag, Timestamp, Value};
 
+/// utoipa takes any type that is written `Value` for JSON of any shape.
+#[cfg(feature = "http")]
+pub(crate) type Scalar = Value;
+
 /// One reading in the store.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "http", derive(utoipa::ToSchema), schema(as = Reading))]
@@ -35,6 +39,7 @@ pub struct StoredReading {
     /// What was measured.
     pub name: String,
     /// The value, exactly as it was sent.
+    #[cfg_attr(feature = "http", schema(value_type = Scalar))]
     pub value: Value,
     /// Its SenML unit.
     pub unit: Option<String>,

@@ -38,6 +38,7 @@ pub struct SettingRule {
     /// The setting.
     pub key: String,
     /// Its value.
+    #[cfg_attr(feature = "http", schema(value_type = super::Scalar))]
     pub value: Value,
     /// The device that it is for.
     pub device: Option<String>,
@@ -55,6 +56,7 @@ pub struct SettingInfo {
     /// The setting.
     pub key: String,
     /// The value that the device is to have.
+    #[cfg_attr(feature = "http", schema(value_type = super::Scalar))]
     pub value: Value,
     /// What has become of that value.
     pub state: SettingState,

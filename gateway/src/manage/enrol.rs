@@ -30,6 +30,8 @@ enum Progress {
     None,
     Registered,
     Complete,
+    /// The credential file is there, and its device has this other name.
+    Renamed(String),
 }
 
 impl Gateway {
@@ -62,6 +64,7 @@ impl Gateway {
             Progress::None => self.issue_files(&keys, &[(planned, out.into())], false, |_| ()),
             Progress::Registered => files::publish(&[out]),
             Progress::Complete => Err(Error::DeviceExists { name: device.name.clone() }),
+            Progress::Renamed(_) => files::must_be_absent(out),
         }
     }
 
@@ -88,6 +91,10 @@ impl Gateway {
                 }
                 Progress::Registered => unpublished.push(path),
                 Progress::Complete => (),
+                Progress::Renamed(name) => {
+                    tracing::warn!("{:?} is enrolled as {name:?}, and is left alone", planned.name);
+                    continue;
+                }
             }
             earlier.extend((!planned.tags.is_empty()).then_some((planned.name, planned.tags)));
         }
@@ -130,7 +137,11 @@ impl Gateway {
     /// Refuses a name or a path that is taken by anything but an earlier run.
     fn progress(&self, planned: Planned<'_>, path: &Path) -> Result<Progress> {
         let Some(found) = self.store.registration(planned.name)? else {
-            return files::must_be_absent(path).map(|()| Progress::None);
+            let holder = read_credential(path).map(|it| self.store.holder(it.device_id()));
+            return match holder.transpose()?.flatten() {
+                Some(name) => Ok(Progress::Renamed(name)),
+                None => files::must_be_absent(path).map(|()| Progress::None),
+            };
         };
         let holds = |path: &Path| read_credential(path).is_some_and(|c| c.device_id() == found.id);
         if found.revoked {

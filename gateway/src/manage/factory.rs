@@ -230,6 +230,7 @@ impl Gateway {
         if ids.is_empty() {
             return Err(Error::bad_file(manifest, None, "it lists no devices"));
         }
+        self.store.check_scope_for_tags(new.iter().map(|it| (&*it.name, &*it.class, &*it.tags)))?;
         in_steps(&new, run_again, |some| self.store.enrol(some, replace, self.now()))?;
         Ok(Enrolled { added: new.len(), already_enrolled })
     }
@@ -269,7 +270,8 @@ impl Gateway {
             (Some(found), _) if found.id == enrolment.id => Ok(true),
             _ if self.store.was_replaced(enrolment.id)? => Ok(true),
             (_, Some(holder)) => {
-                Err(Error::refused(format!("this credential is already enrolled as {holder:?}")))
+                tracing::warn!("{:?} is enrolled under the name {holder:?}", enrolment.name);
+                Ok(true)
             }
             (Some(found), _) if !replace => Err(Error::DeviceExists { name: found.name }),
             _ => Ok(false),

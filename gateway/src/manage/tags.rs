@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Gateway;
-use super::steps::count_in_steps;
+use super::steps::{are_many, count_in_steps};
 use crate::config::find_class;
 use crate::store::Found;
 use crate::{Error, MAX_TAGS, Result, Selector, Tag, TagInfo};
@@ -39,13 +39,13 @@ impl Gateway {
         if let Some(tag) = set.iter().find(|tag| unset.iter().any(|key| key == tag.key())) {
             return Err(Error::refused(format!("the tag {:?} is both set and unset", tag.key())));
         }
-        let own = self.store.caller().within.as_ref().map(Tag::key);
-        // SECURITY: A limited token cannot change which devices have its tag.
-        if keys().any(|key| Some(key) == own) {
-            return Err(Error::forbidden("this token cannot change the tag that limits it"));
-        }
+        self.store.check_keys_are_free(keys())?;
         let (found, now) = (self.find(names, true)?, self.now());
         let devices = Vec::from_iter(found.iter().map(|device| (device.name.as_str(), set)));
+        if are_many(&devices) {
+            let tagged = found.iter().map(|it| (it.name.as_str(), it.class.as_str(), set));
+            self.store.check_scope_for_tags(tagged)?;
+        }
         count_in_steps(&devices, |some| self.store.retag(some, &unset, now))
     }
 

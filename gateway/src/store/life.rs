@@ -52,6 +52,10 @@ impl Store {
                 let sql = "UPDATE devices SET suspended = ?, epoch = epoch + 1 WHERE id = ?";
                 db.run(sql, (suspended.then_some(now), row))?;
                 sessions::remove_ticket(db, row)?;
+                // Its silence was not the firmware's doing, and must not pause a rollout.
+                let sql = "UPDATE updates SET epoch = NULL
+                           WHERE device = ? AND state IN ('installing', 'installed')";
+                db.run(sql, [row])?;
                 Entry::new(kind, "").of(row).done(db, now);
                 registry::announce(db, row)?;
             }

@@ -43,7 +43,7 @@ pub(crate) struct Registration {
 pub(crate) struct Found {
     pub(crate) row: DeviceRow,
     pub(crate) name: String,
-    pub(super) class: String,
+    pub(crate) class: String,
     pub(super) revoked: bool,
     pub(super) suspended: bool,
 }
@@ -321,6 +321,7 @@ fn replace(db: &Db, row: DeviceRow, new: &Enrolment, now: Timestamp) -> SqlResul
     commands::abandon_sent(db, &[row], now.unix_millis())?;
     settings::forget(db, row)?;
     rollouts::start_over(db, row, now)?;
+    rollouts::Followers::readmit(db, row, &new.class, now)?;
     announce(db, row)?;
     Ok(row)
 }

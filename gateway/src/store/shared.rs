@@ -82,7 +82,12 @@ impl Store {
             if is_new { then().map(|()| true) } else { Ok(false) }
         };
         match source {
-            Some(source) => source.write(|db| install(Some(db))),
+            Some(source) => source.write(|db| {
+                let has_moved = install(Some(db))?;
+                // Going back to the source must not revive a token that is revoked later.
+                db.run("DELETE FROM tokens WHERE ?", [has_moved])?;
+                Ok(has_moved)
+            }),
             None => install(None),
         }
     }

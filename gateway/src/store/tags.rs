@@ -47,6 +47,47 @@ impl Store {
         })
     }
 
+    /// Refuses a limited caller the keys by which a token or a setting selects devices.
+    pub(crate) fn check_keys_are_free<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a str>,
+    ) -> Result<()> {
+        let Some(own) = &self.db.caller.within else { return Ok(()) };
+        let sql = "SELECT EXISTS (SELECT 1 FROM tokens WHERE substr(tag, 1, length(?1)) = ?1)
+                       OR EXISTS (SELECT 1 FROM settings WHERE substr(target, 1, length(?1)) = ?1)";
+        for key in keys {
+            // SECURITY: A limited token cannot change who sees a device, or what others set for it.
+            if key == own.key() || self.db.value::<bool>(sql, [format!("{key}=")])? {
+                return Err(Error::forbidden(format!(
+                    "a token or a setting goes by the tag {key:?}, so a limited token cannot change it"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails as giving these tags to devices of these names and classes would for want of a scope,
+    /// but changes nothing.
+    pub(crate) fn check_scope_for_tags<'a>(
+        &self,
+        devices: impl Iterator<Item = (&'a str, &'a str, &'a [Tag])>,
+    ) -> Result<()> {
+        if self.db.caller.may_deploy {
+            return Ok(());
+        }
+        self.read(|db| {
+            let followers = rollouts::Followers::load(db)?;
+            for (name, class, set) in devices.filter(|(.., set)| followers.mention_any(set)) {
+                let row = Vec::from_iter(registry::row_if_any(db, name)?);
+                let before = of_each(db, &row)?.into_values().next().unwrap_or_default();
+                let mut after = before.clone();
+                after.extend(set.iter().map(|tag| (tag.key().into(), tag.value().into())));
+                followers.check_scope(db, class, (&before, &after))?;
+            }
+            Ok(())
+        })
+    }
+
     /// The names, in order.
     pub(crate) fn select(&self, selector: &Selector) -> Result<Vec<String>> {
         self.read(|db| {
@@ -105,6 +146,7 @@ pub(super) fn apply(db: &Db, changes: &[Retagging<'_>], now: Timestamp) -> Resul
             return Err(Error::refused(format!("{name:?} would have more than {MAX_TAGS} tags")));
         }
         if *tags != before {
+            followers.check_scope(db, class, (&before, tags))?;
             followers.admit(db, row, class, (&before, tags), now)?;
             changed.push(row);
         }

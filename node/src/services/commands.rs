@@ -33,11 +33,22 @@ pub(crate) struct Commands {
     last: Option<Last>,
     stage: Stage,
     payload: Vec<u8, MAX_COMMAND>,
+    is_stopped: bool,
 }
 
 impl Commands {
     pub(crate) fn load(cx: &mut Context<'_>) -> Result<Self, StorageError> {
-        Ok(Self { last: cx.load(ItemKey::COMMAND)?, stage: Stage::Idle, payload: Vec::new() })
+        let last = cx.load(ItemKey::COMMAND)?;
+        Ok(Self { last, stage: Stage::Idle, payload: Vec::new(), is_stopped: false })
+    }
+
+    /// Whether to ask the gateway for a command.
+    pub(crate) fn has_room(&self) -> bool {
+        !(self.is_stopped || self.is_busy())
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.is_stopped = true;
     }
 
     /// Whether the application has a command that it has not finished.
@@ -112,13 +123,11 @@ impl Commands {
     pub(crate) fn finish(
         &mut self,
         cx: &mut Context<'_>,
-        result: Result<&[u8], &[u8]>,
+        outcome: CommandOutcome,
+        result: &[u8],
     ) -> Result<(), StorageError> {
         let (Stage::Running, Some(last)) = (self.stage, &mut self.last) else { return Ok(()) };
-        match result {
-            Ok(text) => last.set(CommandOutcome::Done, text),
-            Err(text) => last.fail(text),
-        }
+        last.set(outcome, result);
         self.stage = Stage::Finished;
         cx.save(ItemKey::COMMAND, last)
     }

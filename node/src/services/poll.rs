@@ -132,7 +132,7 @@ impl Service for Poll {
         connection.in_maintenance()
             || self.commands.report().is_some()
             || self.tasks.has(Status::KEYS)
-            || (self.tasks.has(Status::COMMAND) && !self.commands.is_busy())
+            || (self.tasks.has(Status::COMMAND) && self.commands.has_room())
     }
 
     fn write_request(
@@ -145,7 +145,7 @@ impl Service for Poll {
             return key_updates::write_node_key(cx, suite, fresh, out);
         }
         let maintenance = connection.in_maintenance();
-        let commands = !maintenance && !self.commands.is_busy();
+        let commands = !maintenance && self.commands.has_room();
         let keys = maintenance || !self.keys.is_resting(cx);
         let report = self.commands.report().filter(|_| !maintenance);
         out.put(&Request::Poll { commands, keys, report })?;

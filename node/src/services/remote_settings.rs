@@ -36,9 +36,11 @@ pub(crate) struct RemoteSettings {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Mode {
-    /// The application takes no settings, or no more.
+    /// The application takes no settings.
     #[default]
     Off,
+    /// It takes no more. The node still declares what it holds, or the gateway would forget that.
+    Stopped,
     Running,
     /// A change could not be stored. The gateway would only repeat it, so it waits for a new session.
     Resting,
@@ -71,6 +73,24 @@ impl Offer {
 }
 
 impl RemoteSettings {
+    /// Reads what is stored. It runs once the node is in its place, since building one takes nearly
+    /// all of the stack. If the flash fails, the node does without settings.
+    #[inline(never)]
+    pub(crate) fn scan(&mut self, cx: &mut Context<'_>) {
+        if !cx.settings().takes_settings {
+            return;
+        }
+        let (mut summary, mut unplayed) = (Summary::default(), 0);
+        let scanned = slot::each(cx, |number, slot, held| {
+            summary = summary.replacing(None, held);
+            unplayed |= u32::from(!slot.accepted.is_empty()) << number;
+        });
+        if scanned.is_ok() {
+            (self.mode, self.summary, self.unplayed) = (Mode::Running, summary, unplayed);
+        }
+        cx.report_failure(scanned);
+    }
+
     pub(crate) fn summary(&self) -> Summary {
         self.summary
     }
@@ -114,7 +134,10 @@ impl RemoteSettings {
     }
 
     pub(crate) fn stop(&mut self) {
-        (self.mode, self.unplayed, self.offer) = (Mode::Off, 0, None);
+        if self.mode != Mode::Off {
+            self.has_news = self.keep();
+            (self.mode, self.unplayed, self.offer) = (Mode::Stopped, 0, None);
+        }
     }
 
     fn store(
@@ -180,17 +203,9 @@ impl RemoteSettings {
 }
 
 impl Service for RemoteSettings {
-    #[inline(never)]
-    fn load(cx: &mut Context<'_>) -> Result<Self, StorageError> {
-        let mut settings = Self::default();
-        if cx.settings().takes_settings {
-            settings.mode = Mode::Running;
-            slot::each(cx, |number, slot, held| {
-                settings.summary = settings.summary.replacing(None, held);
-                settings.unplayed |= u32::from(!slot.accepted.is_empty()) << number;
-            })?;
-        }
-        Ok(settings)
+    /// [`scan`](Self::scan) does the rest.
+    fn load(_: &mut Context<'_>) -> Result<Self, StorageError> {
+        Ok(Self::default())
     }
 
     fn features(&self) -> Features {

@@ -41,6 +41,11 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
 }
 
 impl AnyNode<'_> {
+    pub(crate) fn scan_settings(&mut self) {
+        let cx = &mut self.platform.context(Instant::default(), &mut self.shared);
+        self.link.services.remote_settings.scan(cx);
+    }
+
     pub(crate) fn take_setting(&mut self) -> Option<Setting<'_>> {
         let cx = &mut self.platform.context(Instant::default(), &mut self.shared);
         self.link.services.remote_settings.take(cx)

@@ -20,8 +20,7 @@ fn a_suspended_node_keeps_its_readings_and_delivers_them_once_it_is_resumed() {
     (0..20).for_each(|_| world.measure(0));
     world.run_for(3 * HOUR);
     assert_eq!((stored(&world), world.devices[0].queued()), (1, 20));
-    let failure = world.host.gateway.device(NAME[0]).unwrap().info.last_failure.unwrap();
-    assert_eq!(failure.cause, "the device is suspended");
+    assert!(world.host.gateway.command(command).unwrap().state.is_pending());
 
     world.manage(|it| it.resume(&NAME)).unwrap();
     world.settle();

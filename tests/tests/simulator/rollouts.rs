@@ -185,7 +185,8 @@ fn a_bad_image_pauses_its_rollout_before_it_has_reached_the_fleet() {
         let mut world = fleet(12, profile());
         deploy(&mut world, Build { conduct, ..Build::mended(2) }, 1);
         let rollout = |world: &World| world.host.gateway.rollout("2.0").unwrap();
-        run_until(&mut world, 6 * HOUR, |world| rollout(world).state == RolloutState::Paused);
+        // With one place, the devices repeat their trials in turn, and wait up to an hour for each.
+        run_until(&mut world, 12 * HOUR, |world| rollout(world).state == RolloutState::Paused);
         assert!(rollout(&world).reason.unwrap().contains(cause), "{:?}", rollout(&world));
         run_until(&mut world, 6 * HOUR, |world| count(world, Installing) == 0);
         world.run_for(HOUR);

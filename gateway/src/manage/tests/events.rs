@@ -156,6 +156,18 @@ fn the_log_has_its_own_retention_and_never_uses_an_id_again() {
 }
 
 #[test]
+#[cfg(feature = "webhooks")]
+fn a_slow_output_gets_four_times_the_count() {
+    let store = &mut Fleet::new(50).gateway.store;
+    let retention = EventRetention { max_count: 10, ..Default::default() };
+    for (position, deleted) in [(5, 11), (20, 20), (51, 41)] {
+        store.hold_cursor(crate::store::Log::Events, "slow", position, HOUR).unwrap();
+        while store.prune_events(&retention).unwrap() {}
+        assert_eq!(store.events_deleted_after(0).unwrap(), deleted);
+    }
+}
+
+#[test]
 fn events_displace_no_readings() {
     let mut fleet = Fleet::new(100);
     fleet.measure(0, 10_000);

@@ -68,6 +68,17 @@ fn an_installed_device_is_silent_once_it_has_missed_two_reports() {
 }
 
 #[test]
+fn a_suspension_is_not_the_firmwares_silence() {
+    let mut fleet = Fleet::deployed(3, options(|_| ()));
+    (0..3).for_each(|device| fleet.bring(device, Installing));
+    fleet.gateway.suspend(&names(0..3)).unwrap();
+    fleet.wait(60 * MINUTE);
+    fleet.gateway.resume(&names(0..3)).unwrap();
+    fleet.wait(MINUTE);
+    assert!(!fleet.is_paused());
+}
+
+#[test]
 fn an_outage_of_the_store_is_not_the_devices_silence() {
     let mut fleet = Fleet::deployed(3, options(|_| ()));
     (0..3).for_each(|device| fleet.bring(device, Installing));

@@ -91,6 +91,12 @@ fn a_rollout_to_a_tag_takes_in_the_devices_that_gain_it() {
     fleet.tag(3..4, "site=02");
     assert_eq!(fleet.update(3).unwrap().version, "3");
 
+    fleet.tag(5..6, "site=02");
+    fleet.gateway.revoke("5").unwrap();
+    assert_eq!(fleet.state(5), None);
+    fleet.gateway.reissue("5").unwrap();
+    assert_eq!(fleet.state(5), Some(Waiting));
+
     fleet.gateway.cancel_rollout("2").unwrap();
     fleet.deploy("2", 0..1, 100);
     fleet.tag(4..5, "site=02");
@@ -104,4 +110,19 @@ fn a_percentage_holds_also_for_the_devices_that_come_later() {
     fleet.gateway.deploy_to("2", &having(&["site=02"]), 10, &Default::default()).unwrap();
     fleet.tag(1..401, "site=02");
     assert!((25..60).contains(&fleet.gateway.updates(None).unwrap().len()));
+}
+
+#[test]
+fn a_device_that_a_canary_does_not_draw_joins_the_older_rollout() {
+    let mut fleet = Fleet::new(40);
+    fleet.tag(0..1, "site=02");
+    fleet.add("3", BOARD, 3);
+    for (version, percent) in [("2", 100), ("3", 50)] {
+        fleet.wait(MINUTE);
+        let site = having(&["site=02"]);
+        fleet.gateway.deploy_to(version, &site, percent, &Default::default()).unwrap();
+    }
+    fleet.tag(1..40, "site=02");
+    let on_canary = (1..40).filter(|&it| fleet.update(it).unwrap().version == "3").count();
+    assert!((10..30).contains(&on_canary), "{on_canary}");
 }

@@ -9,21 +9,30 @@ use crate::store::{Caller, Interrupt};
 use crate::sys::run_blocking;
 use crate::{Gateway, Result};
 
-const HANDLES: usize = 4;
-const LONG_AT_ONCE: usize = 2;
+const HANDLES: usize = 5;
+
+/// Changes that may take long wait for others of their own lane, and leave handles for reads.
+#[derive(Clone, Copy)]
+pub(super) enum Lane {
+    Bulk,
+    /// What stops harm, and so must not wait for a large deployment.
+    Urgent,
+}
+
+const AT_ONCE_BY_LANE: [usize; 2] = [2, 1];
 
 pub(super) struct Database {
     idle: Arc<Mutex<Vec<Gateway>>>,
     turns: Arc<Semaphore>,
-    long_turns: Arc<Semaphore>,
+    lanes: [Arc<Semaphore>; 2],
 }
 
 impl Database {
     pub(super) fn open(gateway: &Gateway) -> Result<Self> {
         let idle = (0..HANDLES).map(|_| gateway.try_clone()).collect::<Result<_>>()?;
-        let [turns, long_turns] =
-            [HANDLES, LONG_AT_ONCE].map(|count| Arc::new(Semaphore::new(count)));
-        Ok(Self { idle: Arc::new(Mutex::new(idle)), turns, long_turns })
+        let turns = |count| Arc::new(Semaphore::new(count));
+        let (turns, lanes) = (turns(HANDLES), AT_ONCE_BY_LANE.map(turns));
+        Ok(Self { idle: Arc::new(Mutex::new(idle)), turns, lanes })
     }
 
     /// Runs `work` off the thread that serves. If the request is abandoned, because its time ran
@@ -36,14 +45,15 @@ impl Database {
         self.lend(caller, true, work).await
     }
 
-    /// Runs `work` to its end, whatever becomes of the request. It may take long, so only a few such
-    /// run at once.
+    /// Runs `work` to its end, whatever becomes of the request.
     pub(super) async fn complete<T: Send + 'static>(
         &self,
+        lane: Lane,
         caller: Caller,
         work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        let turn = self.long_turns.clone().acquire_owned().await.map_err(Problem::internal)?;
+        let turn =
+            self.lanes[lane as usize].clone().acquire_owned().await.map_err(Problem::internal)?;
         let work = move |gateway: &mut Gateway| (work(gateway), turn).0;
         self.lend(caller, false, work).await
     }

@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
 use super::Context;
+use super::database::Lane;
 use super::fleet::Fleet;
 use super::problem::Problem;
 use crate::store::Caller;
@@ -26,7 +27,7 @@ impl Client {
         &self,
         work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
-        self.context.database.run(self.caller.clone(), work).await
+        self.disclose(self.context.database.run(self.caller.clone(), work).await)
     }
 
     /// For any other change. It sees the classes and budgets that the server has now.
@@ -34,19 +35,33 @@ impl Client {
         &self,
         work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
     ) -> Result<T, Problem> {
+        self.change_in(Lane::Bulk, work).await
+    }
+
+    pub(super) async fn change_in<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        work: impl FnOnce(&mut Gateway) -> Result<T> + Send + 'static,
+    ) -> Result<T, Problem> {
         let config = self.context.server.config();
         let work = |gateway: &mut Gateway| {
             gateway.adopt_config(config);
             work(gateway)
         };
-        let outcome = self.context.database.complete(self.caller.clone(), work).await;
+        let outcome = self.context.database.complete(lane, self.caller.clone(), work).await;
         self.context.fleet.forget().await;
-        outcome
+        self.disclose(outcome)
+    }
+
+    /// The cause of a failure may name the database, or another device.
+    fn disclose<T>(&self, outcome: Result<T, Problem>) -> Result<T, Problem> {
+        outcome.map_err(|it| if self.caller.within.is_some() { it.without_internals() } else { it })
     }
 
     /// The whole fleet, and the tag to which what is shown of it must be limited.
     pub(super) async fn fleet(&self) -> Result<(Arc<Fleet>, Option<&Tag>), Problem> {
-        Ok((self.context.fleet.get(&self.context.database).await?, self.caller.within.as_ref()))
+        let fleet = self.disclose(self.context.fleet.get(&self.context.database).await)?;
+        Ok((fleet, self.caller.within.as_ref()))
     }
 }
 

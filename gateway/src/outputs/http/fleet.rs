@@ -16,23 +16,32 @@ use crate::{DeviceInfo, Gateway, Result, RolloutInfo, Status, Suite, Tag};
 
 const MAX_AGE: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub(super) struct FleetCache(Mutex<Option<(Instant, Arc<Fleet>)>>);
+pub(super) struct FleetCache {
+    cached: Mutex<Option<(Instant, Arc<Fleet>)>>,
+    /// Those that were started. A reload does not change them.
+    webhooks: Arc<[(String, String)]>,
+}
 
 impl FleetCache {
+    pub(super) fn new(gateway: &Gateway) -> Self {
+        Self { cached: Mutex::default(), webhooks: webhooks(gateway).into() }
+    }
+
     pub(super) async fn get(&self, database: &Database) -> Result<Arc<Fleet>, Problem> {
-        let mut cached = self.0.lock().await;
+        let mut cached = self.cached.lock().await;
         if let Some((_, fleet)) = cached.as_ref().filter(|(taken, _)| taken.elapsed() < MAX_AGE) {
             return Ok(fleet.clone());
         }
-        let fleet = Arc::new(database.run(Caller::default(), Fleet::read).await?);
+        let webhooks = self.webhooks.clone();
+        let read = move |gateway: &mut Gateway| Fleet::read(gateway, &webhooks);
+        let fleet = Arc::new(database.run(Caller::default(), read).await?);
         *cached = Some((Instant::now(), fleet.clone()));
         Ok(fleet)
     }
 
     /// After a change, so that its client sees it at once.
     pub(super) async fn forget(&self) {
-        *self.0.lock().await = None;
+        *self.cached.lock().await = None;
     }
 }
 
@@ -89,10 +98,9 @@ pub(super) struct Filter {
 }
 
 impl Fleet {
-    fn read(gateway: &mut Gateway) -> Result<Self> {
+    fn read(gateway: &mut Gateway, webhooks: &[(String, String)]) -> Result<Self> {
         let devices = gateway.devices()?;
         let classes = gateway.config().classes.keys().cloned().collect();
-        let webhooks = webhooks(gateway);
         let mut deliveries = gateway.store().deliveries()?;
         // What a webhook has left in the store would raise alarms for ever once it is removed.
         let is_served = |name: &str, log: &str| webhooks.contains(&(name.into(), log.into()));

@@ -87,7 +87,7 @@ impl HttpServer {
         let database = Database::open(gateway)?;
         let dir = &gateway.folder().expect("only a gateway with a folder has more handles").0;
         let access = Access::new(Tokens::load(dir)?, address, config.require_token);
-        let (fleet, responses) = Default::default();
+        let (fleet, responses) = (FleetCache::new(gateway), Responses::default());
         let uploads = Semaphore::new(limits.uploads);
         let context = Context { access, database, fleet, server, responses, uploads, limits };
         let router = routes::router(Arc::new(context));

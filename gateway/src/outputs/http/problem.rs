@@ -46,6 +46,13 @@ impl Problem {
         Self::new(StatusCode::UNAUTHORIZED, "unauthorized", cause)
     }
 
+    pub(super) fn without_internals(self) -> Self {
+        match self.status.is_server_error() {
+            true => Self { error: "the gateway has failed; ask its operator".into(), ..self },
+            false => self,
+        }
+    }
+
     pub(super) fn internal(cause: impl Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", cause)
     }

@@ -14,6 +14,8 @@ use crate::{EventQuery, Gateway, ReadingQuery, Result};
 
 const EVENTS_AT_ONCE: usize = 64;
 const READINGS_IN_A_REQUEST: usize = 500;
+/// After a 413, requests try to grow again once this many have been accepted.
+const ACCEPTED_BEFORE_GROWING: u32 = 100;
 const POLL_PERIOD: Duration = Duration::from_millis(200);
 /// A gateway that is killed delivers again what it delivered in about this time.
 const SAVE_PERIOD: Duration = Duration::from_secs(1);
@@ -32,6 +34,8 @@ pub(super) struct Feed {
     client: Option<Client>,
     /// The most readings in a request.
     size: usize,
+    /// The requests that were accepted since that has changed.
+    accepted: u32,
     /// How many were in the request that has failed, so that it is repeated with the same id.
     to_repeat: Option<usize>,
     /// What the store has been told of whether deliveries fail.
@@ -63,6 +67,7 @@ impl Feed {
             place: None,
             client: None,
             size: READINGS_IN_A_REQUEST,
+            accepted: 0,
             to_repeat: None,
             is_failing: None,
         }
@@ -124,6 +129,10 @@ impl Feed {
         };
         // Read afresh for each try, so that nothing is sent once it has been erased.
         let (messages, end) = self.read_page(store, after).await?;
+        let missed = match log == Log::Events && after > 0 && end > after {
+            true => store.call(move |it| it.store().events_deleted_after(after)).await?,
+            false => 0,
+        };
         if !messages.is_empty() {
             let keys = self.settings.load_keys(&self.dir)?;
             let client = match &self.client {
@@ -134,12 +143,19 @@ impl Feed {
                 self.to_repeat = Some(message.count);
                 client.post(message, &keys).await.inspect_err(|failure| {
                     if matches!(failure, Failure::Refused(StatusCode::PAYLOAD_TOO_LARGE)) {
-                        (self.size, self.to_repeat) = (message.count.div_ceil(2), None);
+                        (self.size, self.accepted) = (message.count.div_ceil(2), 0);
+                        self.to_repeat = None;
                     }
                 })?;
-                self.to_repeat = None;
+                (self.to_repeat, self.accepted) = (None, self.accepted + 1);
+                if self.accepted == ACCEPTED_BEFORE_GROWING {
+                    (self.size, self.accepted) = (READINGS_IN_A_REQUEST.min(2 * self.size), 0);
+                }
                 self.advance(store, message.last).await?;
             }
+        }
+        if missed > 0 {
+            tracing::warn!("webhook {}: {missed} events were deleted before delivery", self.name);
         }
         self.advance(store, end).await?;
         Ok(messages.is_empty())

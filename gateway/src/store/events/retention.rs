@@ -6,6 +6,8 @@ use crate::time::millis;
 use crate::{EventRetention, Result};
 
 const EVENTS_IN_A_STEP: i64 = 4096;
+/// The log may grow to this many times `max_count` while an output has yet to deliver it.
+const ROOM_FOR_OUTPUTS: u64 = 4;
 
 impl Store {
     /// Deletes a few events. Returns whether there were any to delete.
@@ -19,6 +21,14 @@ impl Store {
         })?;
         Ok(true)
     }
+
+    /// How many events after the id `after` are no longer at the start of the log.
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn events_deleted_after(&self, after: u64) -> Result<u64> {
+        let sql = "SELECT coalesce(min(id), 0) FROM event_log";
+        let first: u64 = self.read(|db| Ok(db.value(sql, ())?))?;
+        Ok(first.saturating_sub(after).saturating_sub(1))
+    }
 }
 
 fn doomed_through(db: &Db, retention: &EventRetention) -> SqlResult<Option<i64>> {
@@ -28,13 +38,16 @@ fn doomed_through(db: &Db, retention: &EventRetention) -> SqlResult<Option<i64>>
         return Ok(None);
     };
     let (newest, max_age) = (super::last_id(db)?, millis(retention.max_age));
-    let mut last = newest.saturating_sub_unsigned(retention.max_count);
+    let released = Log::Events.released(db)?;
+    let beyond =
+        |times: u64| newest.saturating_sub_unsigned(retention.max_count.saturating_mul(times));
+    let mut last = beyond(1).min(released).max(beyond(ROOM_FOR_OUTPUTS));
     // The newest stays, and with it the count of ids.
     let bound = (newest - 1).min(first.saturating_add(EVENTS_IN_A_STEP - 1));
     if age >= max_age {
         let sql = "SELECT coalesce(max(id), 0) FROM event_log
                    WHERE id <= ? AND service_millis <= (SELECT millis FROM service) - ?";
-        last = last.max(db.value(sql, (bound.min(Log::Events.released(db)?), max_age))?);
+        last = last.max(db.value(sql, (bound.min(released), max_age))?);
     }
     Ok(Some(last.min(bound)).filter(|&last| last >= first))
 }

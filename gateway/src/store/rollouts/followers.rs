@@ -5,7 +5,7 @@ use fyber_proto::update::ImageHasher;
 use super::steer;
 use crate::core::job::DeviceRow;
 use crate::store::sql::{Db, SqlResult};
-use crate::store::tags::Tags;
+use crate::store::tags::{self, Tags};
 use crate::{Error, Result, Selector, Tag, Timestamp};
 
 /// The rollouts' selections, from the rollout that was started last to the first.
@@ -33,37 +33,71 @@ impl Followers {
         Ok(Self(all.into_iter().flatten().collect()))
     }
 
-    /// Puts a device whose tags have changed into the newest rollout that has come to select it,
-    /// unless it is in a newer one.
+    pub(in crate::store) fn mention_any(&self, tags: &[Tag]) -> bool {
+        self.0.iter().any(|it| it.tags.iter().any(|tag| tags.contains(tag)))
+    }
+
+    pub(in crate::store) fn check_scope(
+        &self,
+        db: &Db,
+        class: &str,
+        change: (&Tags, &Tags),
+    ) -> Result<()> {
+        // SECURITY: Tagging a device into a rollout needs the scope for deploying.
+        if !db.caller.may_deploy && self.0.iter().any(|it| it.comes_to_select(class, change)) {
+            return Err(Error::forbidden(
+                "these tags would put a device into a rollout, which needs the scope `deploy`",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Puts a device whose tags have changed into the newest rollout that has come to select it and
+    /// draws it, unless it is in a newer one.
     pub(in crate::store) fn admit(
         &self,
         db: &Db,
         device: DeviceRow,
         class: &str,
-        (before, after): (&Tags, &Tags),
+        change: (&Tags, &Tags),
         now: Timestamp,
-    ) -> Result<()> {
-        let is_news = |it: &&Follower| it.selects(class, after) && !it.selects(class, before);
-        let Some(Follower { version, started, percent, .. }) = self.0.iter().find(is_news) else {
+    ) -> SqlResult<()> {
+        let takes = |it: &&Follower| it.comes_to_select(class, change) && it.draws(device);
+        let Some(Follower { version, started, .. }) = self.0.iter().find(takes) else {
             return Ok(());
         };
-        // SECURITY: Tagging a device into a rollout needs the scope for deploying.
-        if !db.caller.may_deploy {
-            return Err(Error::forbidden(
-                "these tags would put a device into a rollout, which needs the scope `deploy`",
-            ));
-        }
         let sql = "SELECT EXISTS (SELECT 1 FROM updates u JOIN rollouts r ON r.version = u.version
                        WHERE u.device = ? AND r.started > ? AND r.state != 'cancelled')";
-        let is_drawn = u32::from(lot(version, device)[0]) * 100 < u32::from(*percent) * 256;
-        if is_drawn && !db.value::<bool>(sql, (device, started))? {
+        if !db.value::<bool>(sql, (device, started))? {
             steer::join(db, version, &[device], now)?;
         }
         Ok(())
     }
+
+    /// For the new board of a device that has left its rollout, as a revoked one does.
+    pub(in crate::store) fn readmit(
+        db: &Db,
+        device: DeviceRow,
+        class: &str,
+        now: Timestamp,
+    ) -> SqlResult<()> {
+        if db.value("SELECT EXISTS (SELECT 1 FROM updates WHERE device = ?)", [device])? {
+            return Ok(());
+        }
+        let tags = tags::of_each(db, &[device])?.remove(&device).unwrap_or_default();
+        Self::load(db)?.admit(db, device, class, (&Tags::new(), &tags), now)
+    }
 }
 
 impl Follower {
+    fn comes_to_select(&self, class: &str, (before, after): (&Tags, &Tags)) -> bool {
+        self.selects(class, after) && !self.selects(class, before)
+    }
+
+    fn draws(&self, device: DeviceRow) -> bool {
+        u32::from(lot(&self.version, device)[0]) * 100 < u32::from(self.percent) * 256
+    }
+
     fn selects(&self, class: &str, tags: &Tags) -> bool {
         let is_among = |tag: &Tag| tags.get(tag.key()).is_some_and(|value| value == tag.value());
         (self.class.is_empty() || self.class == class) && self.tags.iter().all(is_among)

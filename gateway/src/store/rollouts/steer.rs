@@ -121,7 +121,8 @@ impl Store {
             db.run(
                 "INSERT INTO rollouts (version, state, started, epoch, max_downloads, pause_after,
                      pause_percent, silence_millis)
-                 VALUES (?, 'running', ?, 0, ?, ?, ?, ?) ON CONFLICT (version) DO NOTHING",
+                 VALUES (?, 'running', ?, 0, ?, ?, ?, ?) ON CONFLICT (version)
+                 DO UPDATE SET started = excluded.started WHERE rollouts.state = 'cancelled'",
                 (version, now, MAX_DOWNLOADS, PAUSE_AFTER, PAUSE_PERCENT, millis(SILENCE)),
             )?;
             follows.map(|selector| followers::add(db, version, selector, percent)).transpose()?;

@@ -141,7 +141,7 @@ fn history_is_bounded_and_a_repeated_failure_takes_one_place() {
     ask_all(&mut store, NOW, failures);
     let details = store.device("a", at(NOW)).unwrap();
     let kinds: Vec<_> = details.history.iter().map(|event| event.kind.as_str()).collect();
-    assert_eq!((kinds.len(), &kinds[48..]), (50, &["resume", "failure"][..]));
+    assert_eq!(kinds, [&["enrolled"][..], &["resume"; 50], &["failure"]].concat());
     assert_eq!(details.info.last_failure.unwrap().cause, "why");
 }
 

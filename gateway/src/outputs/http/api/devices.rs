@@ -132,7 +132,9 @@ pub(in crate::outputs::http) async fn revoke(
     client: Client,
     Segment(name): Segment<String>,
 ) -> Answer<DeviceDetails> {
-    client.change(move |it| it.revoke(&name).and_then(|()| it.device(&name))).await.map(Json)
+    let device = client.run(move |it| it.revoke(&name).and_then(|()| it.device(&name))).await;
+    client.context.fleet.forget().await;
+    device.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -144,7 +146,7 @@ pub(in crate::outputs::http) struct EnrolParameters {
     replace: bool,
 }
 
-/// Register the devices in a factory's manifest, or none if one is refused
+/// Register the devices in a factory's manifest, or none if a line is refused
 ///
 /// The manifest is what `fyber credential make` wrote, and holds no secret. Sending it again does
 /// only what is left to do.

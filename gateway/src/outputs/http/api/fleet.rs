@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::selection::{Chosen, Selected, Selection, parse_tags};
 use super::{Answer, Body, Client};
+use crate::outputs::http::database::Lane;
 use crate::{Erased, Gateway, Result, Selector};
 
 #[derive(Serialize, ToSchema)]
@@ -18,10 +19,11 @@ pub(in crate::outputs::http) struct Changed {
 
 async fn apply<T>(
     client: Client,
+    lane: Lane,
     selection: Selection,
     change: impl FnOnce(&mut Gateway, &[String]) -> Result<T> + Send + 'static,
 ) -> Answer<Changed> {
-    let changed = client.change(|gateway| {
+    let changed = client.change_in(lane, |gateway| {
         let names = selection.names(gateway)?;
         change(gateway, &names).map(|_| Changed { devices: names.len() })
     });
@@ -56,7 +58,7 @@ pub(in crate::outputs::http) async fn tag(
     let change = move |gateway: &mut Gateway, names: &[String]| {
         gateway.tag(names, &set, &Vec::from_iter(unset.iter().map(String::as_str)))
     };
-    apply(client, devices, change).await
+    apply(client, Lane::Bulk, devices, change).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -83,7 +85,10 @@ pub(in crate::outputs::http) async fn move_to_class(
     client: Client,
     Body(Move { devices, class, force }): Body<Move>,
 ) -> Answer<Changed> {
-    apply(client, devices, move |gateway, names| gateway.move_devices(names, &class, force)).await
+    apply(client, Lane::Bulk, devices, move |gateway, names| {
+        gateway.move_devices(names, &class, force)
+    })
+    .await
 }
 
 /// Lock devices out until they are resumed
@@ -101,7 +106,7 @@ pub(in crate::outputs::http) async fn suspend(
     client: Client,
     Body(body): Body<Selected>,
 ) -> Answer<Changed> {
-    apply(client, body.devices, Gateway::suspend).await
+    apply(client, Lane::Urgent, body.devices, Gateway::suspend).await
 }
 
 /// Let suspended devices connect again
@@ -117,7 +122,7 @@ pub(in crate::outputs::http) async fn resume(
     client: Client,
     Body(body): Body<Selected>,
 ) -> Answer<Changed> {
-    apply(client, body.devices, Gateway::resume).await
+    apply(client, Lane::Bulk, body.devices, Gateway::resume).await
 }
 
 /// Have devices replace their own keys when they are next heard from
@@ -133,7 +138,7 @@ pub(in crate::outputs::http) async fn rotate_key(
     client: Client,
     Body(body): Body<Selected>,
 ) -> Answer<Changed> {
-    apply(client, body.devices, Gateway::rotate_node_keys).await
+    apply(client, Lane::Bulk, body.devices, Gateway::rotate_node_keys).await
 }
 
 /// Remove devices with all their data

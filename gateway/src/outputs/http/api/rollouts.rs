@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::selection::{Chosen, Selected, Selection};
 use super::{Answer, Body, Client, Limit, Parameters, Segment, Upload};
 use crate::name::fold;
+use crate::outputs::http::database::Lane;
 use crate::{
     Error, Gateway, ImageInfo, Package, RolloutInfo, RolloutOptions, UpdateInfo, UpdateState,
 };
@@ -131,7 +132,8 @@ pub(in crate::outputs::http) struct Deployment {
 
 /// Start or widen a rollout
 ///
-/// If it is deployed to tags, a device that gains them later joins it.
+/// If it is deployed to tags, a device that gains them later joins it, unless the token is limited
+/// to a tag.
 #[utoipa::path(
     post, path = "/api/v1/rollouts/{version}/deploy", operation_id = "deploy",
     params(("version" = String, Path, description = "The version that the rollout installs.")),
@@ -190,7 +192,7 @@ pub(in crate::outputs::http) async fn pause(
     client: Client,
     Segment(version): Segment<String>,
 ) -> Answer<RolloutInfo> {
-    client.change(move |gateway| gateway.pause_rollout(&version)).await.map(Json)
+    client.change_in(Lane::Urgent, move |gateway| gateway.pause_rollout(&version)).await.map(Json)
 }
 
 /// Let a paused rollout go on, or change the options of one that runs
@@ -220,7 +222,7 @@ pub(in crate::outputs::http) async fn cancel(
     client: Client,
     Segment(version): Segment<String>,
 ) -> Answer<RolloutInfo> {
-    client.change(move |gateway| gateway.cancel_rollout(&version)).await.map(Json)
+    client.change_in(Lane::Urgent, move |gateway| gateway.cancel_rollout(&version)).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

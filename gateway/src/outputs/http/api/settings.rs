@@ -93,6 +93,7 @@ impl TargetParameters {
 #[serde(deny_unknown_fields)]
 pub(in crate::outputs::http) struct NewValue {
     #[schema(schema_with = Value::schema)]
+    #[schema(value_type = crate::info::Scalar)]
     value: serde_json::Value,
 }
 

@@ -119,7 +119,14 @@ fn another_device_is_refused_exactly_as_one_that_does_not_exist() {
 fn it_changes_only_its_own_devices_and_cannot_widen_itself() {
     let (mut site, token) = site();
     let manifest = site.manifest("new", &["site=02"]);
+    site.named("other", Some("owner=b"), &[]);
+    let acme = Target::Tag("customer=acme".parse().unwrap());
+    site.gateway.set_setting(&acme, "k", &Value::Integer(3)).unwrap();
+    let harmless = r#"{"devices": {"all": true}, "set": {"own": "b"}}"#;
+    assert_eq!(site.call_as(&token, "POST fleet/tag", harmless).status, 200);
     for (request, body) in [
+        ("POST fleet/tag", r#"{"devices": {"all": true}, "set": {"customer": "acme"}}"#),
+        ("POST fleet/tag", r#"{"devices": {"all": true}, "set": {"owner": "b"}}"#),
         ("POST fleet/tag", r#"{"devices": {"all": true}, "set": {" site": "03"}}"#),
         ("POST fleet/tag", r#"{"devices": {"all": true}, "unset": ["site"]}"#),
         ("PUT setting-rules/k?all=true", r#"{"value": 2}"#),

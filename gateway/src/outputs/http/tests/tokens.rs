@@ -75,7 +75,10 @@ fn tagging_or_enrolling_a_device_into_a_rollout_is_deploying() {
     assert_eq!(site.call_as(&manager, "POST fleet/tag", &tag("spare", "stable")).status, 200);
 
     let manifest = site.manifest("new", &["ring=beta"]);
-    site.call_as(&manager, "POST manifests", &manifest).assert_problem(403, "forbidden");
+    // More than one transaction takes.
+    let long = String::from_iter((0..256).map(|it| site.manifest(&format!("n{it}"), &[])));
+    site.call_as(&manager, "POST manifests", &(long + &manifest)).assert_problem(403, "forbidden");
+    assert!(site.gateway.device("n0").is_err());
     assert_eq!(site.call_as(&deployer, "POST manifests", &manifest).json()["added"], 1);
     assert_eq!(site.get("/api/v1/updates?device=new")["total"], 1);
 }
