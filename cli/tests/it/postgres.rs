@@ -75,7 +75,7 @@ fn a_move_refuses_a_running_server_and_a_database_in_use() {
     site.run("token add ci");
     let moved = site.object(&format!("migrate --database {url}"));
     let left_behind = copy_of(&site);
-    fs::remove_file(left_behind.path("fyber-data/database")).unwrap();
+    fs::remove_file(left_behind.path("fyber-data/database.url")).unwrap();
     assert_eq!([&site, &left_behind].map(|it| it.list("token list").len()), [1, 0]);
     assert_eq!([&moved["devices"], &moved["readings"]], [&json!(1), &json!(3)]);
     fs::remove_file(site.path("fyber-data/fyber.db")).unwrap();
