@@ -7,7 +7,6 @@ macro_rules! named {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(feature = "http", derive(utoipa::ToSchema))]
         #[non_exhaustive]
         $visibility enum $type {
             $($(#[$doc])* #[serde(rename = $name)] $variant,)*
@@ -26,6 +25,18 @@ macro_rules! named {
                 }
             }
         }
+
+        // The derived schema would miss the names, which reach it as a macro's arguments.
+        #[cfg(feature = "http")]
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
+                text.enum_values(Some([$($name),*])).into()
+            }
+        }
+
+        #[cfg(feature = "http")]
+        impl utoipa::ToSchema for $type {}
 
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -151,26 +151,32 @@ impl<'a> Frame<'a> {
     }
 
     pub fn emit(&self, out: &mut Writer<'_>) -> Result<(), NoRoom> {
+        // One call of `framed`, since each is a copy of it in the firmware.
+        framed(self.kind(), out, |body| match self {
+            Self::Readings(batch) | Self::CompactReadings(batch) => body.bytes(batch),
+            Self::Ack(ack) => body.put(ack),
+            Self::Notice(status) => body.put(status),
+            Self::Boot(boot) => body.put(boot),
+            Self::Settings(summary) => body.put(summary),
+            Self::Cookie(cookie) => body.bytes(&cookie.0),
+            Self::Ask { call, held, ask } => body.put(&(call, held)).and_then(|()| ask.emit(body)),
+            Self::Answer { call, answer } => body.put(call).and_then(|()| answer.emit(body)),
+        })
+    }
+
+    fn kind(&self) -> u8 {
         match self {
-            Self::Readings(batch) => framed(READINGS, out, |body| body.bytes(batch)),
-            Self::CompactReadings(batch) => framed(COMPACT_READINGS, out, |body| body.bytes(batch)),
-            Self::Ack(ack) => framed(ACK, out, |body| body.put(ack)),
-            Self::Notice(status) => framed(NOTICE, out, |body| body.put(status)),
-            Self::Boot(boot) => framed(BOOT, out, |body| body.put(boot)),
-            Self::Settings(summary) => framed(SETTINGS, out, |body| body.put(summary)),
-            Self::Cookie(cookie) => framed(COOKIE, out, |body| body.bytes(&cookie.0)),
-            Self::Ask { call, held, ask } => {
-                framed(if ask.is_piece() { PIECE_UP } else { REQUEST }, out, |body| {
-                    body.put(&(call, held))?;
-                    ask.emit(body)
-                })
-            }
-            Self::Answer { call, answer } => {
-                framed(if answer.is_piece() { PIECE_DOWN } else { MISSING }, out, |body| {
-                    body.put(call)?;
-                    answer.emit(body)
-                })
-            }
+            Self::Readings(_) => READINGS,
+            Self::CompactReadings(_) => COMPACT_READINGS,
+            Self::Ack(_) => ACK,
+            Self::Notice(_) => NOTICE,
+            Self::Boot(_) => BOOT,
+            Self::Settings(_) => SETTINGS,
+            Self::Cookie(_) => COOKIE,
+            Self::Ask { ask, .. } if ask.is_piece() => PIECE_UP,
+            Self::Ask { .. } => REQUEST,
+            Self::Answer { answer, .. } if answer.is_piece() => PIECE_DOWN,
+            Self::Answer { .. } => MISSING,
         }
     }
 

@@ -185,15 +185,14 @@ fn a_bad_image_pauses_its_rollout_before_it_has_reached_the_fleet() {
         let mut world = fleet(12, profile());
         deploy(&mut world, Build { conduct, ..Build::mended(2) }, 1);
         let rollout = |world: &World| world.host.gateway.rollout("2.0").unwrap();
-        // With one place, the devices repeat their trials in turn, and wait up to an hour for each.
-        run_until(&mut world, 12 * HOUR, |world| rollout(world).state == RolloutState::Paused);
+        run_until(&mut world, 3 * HOUR, |world| rollout(world).state == RolloutState::Paused);
         assert!(rollout(&world).reason.unwrap().contains(cause), "{:?}", rollout(&world));
         run_until(&mut world, 6 * HOUR, |world| count(world, Installing) == 0);
         world.run_for(HOUR);
-        // A device that is between two trials is neither silent nor failed, and holds no place.
+        // One more may take the place of the third, just as that falls silent.
         let on_trial = |event| event == Event::Update(UpdateEvent::OnTrial);
         let tried = world.devices.iter().filter(|device| device.count(on_trial) > 0).count();
-        assert!(tried <= 5, "{tried} have run it: {:?}", rollout(&world));
+        assert!(tried <= 4, "{tried} have run it: {:?}", rollout(&world));
         assert!(world.devices.iter().all(|device| device.running == Some(Build::FACTORY)));
 
         deploy(&mut world, Build::mended(3), 100);

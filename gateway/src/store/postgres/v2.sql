@@ -81,9 +81,11 @@ CREATE TABLE updates (
     epoch BIGINT,
     base BYTEA,
     place_until BIGINT,
-    turn BIGINT
+    turn BIGINT,
+    lapsed BIGINT
 );
 CREATE INDEX updates_by_state ON updates (version, state, epoch, since);
+CREATE INDEX lapses ON updates (version, lapsed) WHERE lapsed IS NOT NULL;
 CREATE INDEX places ON updates (version, place_until) WHERE place_until IS NOT NULL;
 
 ALTER TABLE devices ADD COLUMN suspended BIGINT;

@@ -19,6 +19,7 @@ pub(super) struct Member {
     pub(super) base: Option<[u8; 8]>,
     pub(super) place_until: Option<i64>,
     pub(super) turn: Option<i64>,
+    pub(super) lapsed: Option<i64>,
 }
 
 impl Member {
@@ -27,7 +28,7 @@ impl Member {
         db.lock(Lock::Rollouts)?;
         let sql = format!(
             "SELECT {COLUMNS}, u.state, u.reason, u.since, u.round, u.board, u.sequence, u.epoch,
-                 u.base, u.place_until, u.turn
+                 u.base, u.place_until, u.turn, u.lapsed
              FROM updates u JOIN rollouts r ON r.version = u.version WHERE u.device = ?"
         );
         db.first(&sql, [device], |row| {
@@ -43,6 +44,7 @@ impl Member {
                 base: row.get(COLUMN_COUNT + 7)?,
                 place_until: row.get(COLUMN_COUNT + 8)?,
                 turn: row.get(COLUMN_COUNT + 9)?,
+                lapsed: row.get(COLUMN_COUNT + 10)?,
             };
             Ok((member, Rollout::read(row)?))
         })
@@ -61,13 +63,15 @@ impl Member {
             base,
             place_until,
             turn,
+            lapsed,
         } = self;
         let sequence = sequence.map(u64::to_be_bytes);
+        let lapsed = lapsed.filter(|_| !self.has_outcome());
         db.run(
             "UPDATE updates SET state = ?, reason = ?, since = ?, round = ?, board = ?, sequence = ?,
-                 epoch = ?, base = ?, place_until = ?, turn = ?
+                 epoch = ?, base = ?, place_until = ?, turn = ?, lapsed = ?
              WHERE device = ?",
-            (state.name(), reason, since, round, board, sequence, epoch, base, place_until, turn, device),
+            (state.name(), reason, since, round, board, sequence, epoch, base, place_until, turn, lapsed, device),
         )
     }
 

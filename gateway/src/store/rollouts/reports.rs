@@ -13,6 +13,7 @@ use crate::store::events::Entry;
 use crate::store::history::{self, Event};
 use crate::store::images::{self, Target};
 use crate::store::sql::{Db, SqlResult};
+use crate::time::millis;
 use crate::{EventKind, RolloutState};
 
 const NOTHING: Advice = Advice { instruction: Instruction::Nothing, update_waiting: false };
@@ -45,6 +46,14 @@ pub(in crate::store) fn report(
             (Some(report.board.clone()), target.map(|it| it.sequence));
     }
     member.place_until = None;
+    // It may try again for hours. Meanwhile the image must not go through the rest of the fleet.
+    let heard_from = visit.watch.times().map_or(now, |(_, since)| since.max(member.since));
+    if member.state == Installing
+        && member.sequence != Some(report.sequence)
+        && now - heard_from >= millis(visit.rollout.silence)
+    {
+        member.lapsed = member.epoch;
+    }
     let instruction = match verdict {
         Verdict::Rests(state, reason) => {
             member.enter(state, reason, now);

@@ -121,7 +121,8 @@ fn trouble(
     let sql = format!(
         "SELECT count(*) FROM updates u
          JOIN devices d ON d.id = u.device JOIN activity a ON a.device = u.device
-         WHERE u.version = ?2 AND u.state = ?3 AND u.epoch = ?4 AND u.since > ?5 AND {}",
+         WHERE u.version = ?2 AND u.state = ?3 AND u.epoch = ?4 AND u.since > ?5
+             AND (u.lapsed IS NULL OR u.lapsed != ?4) AND {}",
         is_silent("CASE WHEN a.last_seen > ?6 THEN a.last_seen ELSE ?6 END")
     );
     let (heard_by, since) = (now.saturating_sub(millis(rollout.silence)), now - WATCHED_MILLIS);
@@ -129,7 +130,9 @@ fn trouble(
         db.value::<u64>(&sql, (heard_by, version, state, epoch, since, listening_since))
     };
 
-    let (failed, missing) = (count("failed")? + count("reverted")?, count_silent("installing")?);
+    let sql = "SELECT count(*) FROM updates WHERE version = ? AND lapsed = ?";
+    let missing = count_silent("installing")? + db.value::<u64>(sql, (version, epoch))?;
+    let failed = count("failed")? + count("reverted")?;
     let silent = missing + count_silent("installed")?;
     // SECURITY: A few devices cannot pause a rollout, whatever they report.
     if failed + silent < rollout.pause_after.into() {

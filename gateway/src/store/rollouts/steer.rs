@@ -23,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(15 * 60);
 
 /// The assignments that make a member wait, from the time `?1`, as one that has yet to report.
 const AFRESH: &str = "state = 'waiting', reason = NULL, since = ?1, board = NULL, sequence = NULL,
-    epoch = NULL, base = NULL, place_until = NULL";
+    epoch = NULL, base = NULL, place_until = NULL, lapsed = NULL";
 
 /// A device that an operator has named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,6 +8,8 @@ mod conditions;
 
 use std::cell::RefCell;
 use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(super) use self::cell::{Cell, FromCell, Params, Row, ToCell};
 pub(super) use self::conditions::Conditions;
@@ -177,6 +179,8 @@ pub(super) struct Db {
     pub(super) caller: Caller,
     /// See [`Self::run_last`].
     last: RefCell<Vec<(&'static str, Conditions)>>,
+    /// SQLite forgets an interrupt that comes between two statements.
+    is_interrupted: Arc<AtomicBool>,
 }
 
 impl Deref for Db {
@@ -189,7 +193,19 @@ impl Deref for Db {
 
 impl Db {
     pub(super) fn new(driver: impl Driver + 'static) -> Self {
-        Self { driver: Box::new(driver), caller: Caller::default(), last: RefCell::default() }
+        let (caller, last, is_interrupted) = Default::default();
+        Self { driver: Box::new(driver), caller, last, is_interrupted }
+    }
+
+    /// Makes the query under way fail, or else the next list that is read.
+    #[cfg(feature = "http")]
+    pub(super) fn interrupt(&self) -> Interrupt {
+        let (flag, interrupt) = (self.is_interrupted.clone(), self.driver.interrupt());
+        flag.store(false, Relaxed);
+        Box::new(move || {
+            flag.store(true, Relaxed);
+            interrupt();
+        })
     }
 
     /// Runs `work` wholly or not at all.
@@ -251,6 +267,9 @@ impl Db {
         params: impl Params,
         mut read: impl FnMut(&dyn Row) -> SqlResult<T>,
     ) -> SqlResult<Vec<T>> {
+        if self.is_interrupted.swap(false, Relaxed) {
+            return Err(Fault::Store.because("interrupted"));
+        }
         let mut all = Vec::new();
         self.query(sql, params.cells().as_ref(), &mut |row| read(row).map(|one| all.push(one)))?;
         Ok(all)

@@ -104,9 +104,12 @@ CREATE TABLE updates (
     base BLOB,
     -- When its place under the cap runs out, and when its present turn began.
     place_until INTEGER,
-    turn INTEGER
+    turn INTEGER,
+    -- The epoch in which it came back from a silence on the old firmware, until it has an outcome.
+    lapsed INTEGER
 ) STRICT;
 CREATE INDEX updates_by_state ON updates (version, state, epoch, since);
+CREATE INDEX lapses ON updates (version, lapsed) WHERE lapsed IS NOT NULL;
 CREATE INDEX places ON updates (version, place_until) WHERE place_until IS NOT NULL;
 
 -- When the device was suspended, for as long as it is.
