@@ -89,6 +89,8 @@ pub(super) fn document() -> Json {
         add_refusals(operation, route.need);
     }
     document["paths"][routes::HEALTH]["get"]["security"] = json!([]);
+    let itself = &mut document["paths"]["/api/v1/openapi.json"]["get"]["responses"]["200"];
+    itself["content"]["application/json"]["schema"]["additionalProperties"] = true.into();
 
     let components = &mut document["components"];
     components["securitySchemes"] = json!({

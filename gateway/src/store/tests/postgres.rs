@@ -369,16 +369,37 @@ fn contents(db: &Db) -> Vec<(String, Vec<String>)> {
     tables.into_iter().map(rows).collect()
 }
 
+/// A row for each table of updates and of fleet management, with no null where a value can be.
+const MANAGEMENT: &str = "
+    INSERT INTO images VALUES (x'01', 'board', '2', x'02', 3, x'04', x'05', x'06', x'07', 8, 1);
+    INSERT INTO image_chunks VALUES (x'01', 0, x'00ff00');
+    INSERT INTO rollouts VALUES ('2', 'paused', 'why', 1, 2, 3, 4, 5, 6);
+    INSERT INTO rollout_tags VALUES ('2', 'site=02', 'class', 50);
+    INSERT INTO updates VALUES (1, '2', 'waiting', 'why', 1, 2, 'board', x'03', 4, x'05', 6, 7, 8);
+    INSERT INTO erased_devices VALUES (9, 1, 2);
+    INSERT INTO retractions VALUES ('old', 'x');
+    INSERT INTO tags VALUES (1, 'site', '02');
+    INSERT INTO settings VALUES ('', 'a', 1, NULL, NULL, NULL, 2, 3, 0),
+        ('', 'b', NULL, -0.0, NULL, NULL, 4, 5, 0), ('', 'c', NULL, NULL, 1, NULL, 6, 7, 0),
+        ('1', 'd', NULL, NULL, NULL, 'text', 8, 4294967295, 9);
+    INSERT INTO setting_states VALUES (1, 4294967295, 1, 'why', 2);
+    INSERT INTO event_cursors VALUES ('webhook:a', 1, 2);
+    INSERT INTO overdue VALUES (1, 2);
+    INSERT INTO webhooks VALUES ('a', 'events', 1, 1);
+    INSERT INTO tokens VALUES ('ci', x'01', 1, 'site=02', 'erase', 2);";
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_move_and_a_backup_carry_every_row() {
     let mut local = filled(Store::in_memory().unwrap());
     ask(&mut local, NOW, numbered(2, 0, 0..9000));
     ask(&mut local, NOW, NoteReset { device: A, boot: 1, cause: ResetCause::Fault { at: 2 } });
-    assert!(contents(&local.db).iter().all(|(_, rows)| !rows.is_empty()));
+    local.db.script(MANAGEMENT).unwrap();
+    let before = contents(&local.db);
+    assert_eq!(before.iter().find(|(_, rows)| rows.is_empty()), None);
     let shared = empty();
     assert!(shared.install(&seeds(), Some(&local), || Ok(())).unwrap());
-    assert!(contents(&shared.db) == contents(&local.db));
+    assert!(contents(&shared.db) == before);
 
     let backups = [&local, &shared].map(|store| store.back_up_in_memory(at(NOW)).unwrap());
     assert!(contents(&backups[0].db) == contents(&backups[1].db));
