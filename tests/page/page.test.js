@@ -151,7 +151,7 @@ test("a command needs the token, and can be cancelled or run", async () => {
   };
   await visit(DEVICE, { httpCredentials: { username: "", password: "wrong" } }, async (page) => {
     await send(page, "refused");
-    await page.getByText("this needs the token in http.token").waitFor();
+    await page.getByText("or the one in http.token").waitFor();
   });
   await visit(DEVICE, withToken, async (page) => {
     await send(page, "withdrawn");

@@ -53,8 +53,8 @@ impl Access {
         let mut power = known.map(|(_, power)| power);
         if power.is_none() {
             // The health check asks nothing of the store.
-            if let Some(hash) = offered.and_then(|it| hash_if_named(&it)).filter(|_| path != HEALTH)
-            {
+            let is_check = only_reads && path == HEALTH;
+            if let Some(hash) = offered.and_then(|it| hash_if_named(&it)).filter(|_| !is_check) {
                 return Ok(Claim::Named(hash));
             }
             if self.trusts_locals && !is_addressed_locally(headers) {

@@ -87,6 +87,13 @@ pub(super) fn document() -> Json {
     for route in routes::api() {
         let operation = &mut document["paths"][route.path][route.method.as_str().to_lowercase()];
         add_refusals(operation, route.need);
+        // utoipa calls a `u64` an `int64`, which would leave out half of what is taken.
+        let parameters = operation.get_mut("parameters").and_then(Json::as_array_mut);
+        for schema in parameters.into_iter().flatten().map(|it| &mut it["schema"]) {
+            if schema["format"] == "int64" && schema["minimum"] == 0 {
+                schema["format"] = "uint64".into();
+            }
+        }
     }
     document["paths"][routes::HEALTH]["get"]["security"] = json!([]);
     let itself = &mut document["paths"]["/api/v1/openapi.json"]["get"]["responses"]["200"];

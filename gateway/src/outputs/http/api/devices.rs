@@ -153,7 +153,7 @@ pub(in crate::outputs::http) struct EnrolParameters {
 #[utoipa::path(
     post, path = "/api/v1/manifests", operation_id = "importManifest",
     params(EnrolParameters),
-    request_body(content = String, content_type = "application/jsonl"),
+    request_body(content = String, content_type = "text/plain", description = "JSON lines."),
     responses((status = 200, description = "All are enrolled.", body = Enrolled)),
 )]
 pub(in crate::outputs::http) async fn enrol(

@@ -93,9 +93,7 @@ fn the_document_has_exactly_the_real_operations() {
         for method in ["get", "post", "put", "patch", "delete"] {
             let request = format!("{} {}", method.to_uppercase(), concrete(path));
             let (reply, operation) = (site.ask(&request, &[&token], ""), &operations[method]);
-            // The health check looks no token up, and so knows no named one.
-            let absent = if path == routes::HEALTH { 401 } else { 405 };
-            assert_eq!(reply.status == absent, operation.is_null(), "{request}");
+            assert_eq!(reply.status == 405, operation.is_null(), "{request}");
             assert!(operation.is_null() || ids.insert(operation["operationId"].as_str().unwrap()));
         }
     }
