@@ -1,7 +1,11 @@
 //! What an update costs on the link. `docs/packages.md` has the tables that these print.
 
+use std::cell::Cell;
+
 use fyber_gateway::Package;
+use fyber_gateway::patch::Patch;
 use fyber_node::update::UpdateEvent::Marked;
+use fyber_proto::wire::Writer;
 
 use super::{expect_installed, reach, thermometer};
 use crate::harness::{Build, MINUTE, Profile, World};
@@ -19,18 +23,41 @@ fn bytes_on_the_link(old: &[u8], new: &[u8], is_old_in_store: bool) -> (u64, u64
     let before = world.devices[0].bytes;
     world.reboot(0);
     reach(&mut world, Marked);
-    world.run_until(MINUTE, |world| world.devices[0].running != Some(old)).unwrap();
-    let transfer = world.devices[0].bytes - before;
+    // The step that restarts the node also sends the first half of the trial's Full.
+    let transfer = Cell::new(0);
+    let has_restarted = |world: &World| {
+        let device = &world.devices[0];
+        transfer.update(|it| if device.running == Some(old) { device.bytes - before } else { it });
+        device.running != Some(old)
+    };
+    world.run_until(MINUTE, has_restarted).unwrap();
+    let transfer = transfer.get();
     world.finish_update(0);
     let trial = world.devices[0].bytes - before - transfer;
     expect_installed(&mut world, new);
     (transfer, trial)
 }
 
+/// The bytes of the patch alone, in blocks of 1,100.
+fn patch_size(old: &[u8], new: &[u8]) -> usize {
+    let (patch, mut offset, mut size) = (Patch::between(old, new), 0, 0);
+    while (offset as usize) < new.len() {
+        let mut block = [0; 1100];
+        let out = &mut Writer::new(&mut block);
+        offset = patch.block(old, new, offset, out);
+        size += out.length();
+    }
+    size
+}
+
 fn check(title: &str, old: &[u8], new: &[u8], most: u64) {
     let [(patched, trial), (whole, _)] =
         [true, false].map(|is_known| bytes_on_the_link(old, new, is_known));
-    println!("| {title} | {} | {patched} | {whole} | {trial} |", new.len());
+    println!(
+        "| {title} | {} | {patched} | {whole} | {trial} | {} |",
+        new.len(),
+        patch_size(old, new)
+    );
     assert!(patched <= most && whole > new.len() as u64, "{title}: {patched}, {whole}");
 }
 
