@@ -178,7 +178,7 @@ impl Gateway {
                 renew_in_seconds: 86_400,
                 renew_by_full: false,
                 unix_seconds: 0,
-                features: Features::UPDATES,
+                features: Features::ALL,
             },
         }
     }

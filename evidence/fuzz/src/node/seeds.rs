@@ -94,8 +94,21 @@ pub fn all() -> Vec<Vec<u8>> {
         &[SERVE, (Lose, &[0, 2]), READINGS, SERVE, (Lose, &[255; 9]), READING, SERVE],
         &[DEPLOY, READING, SERVE, (CutPower, &[140, 0]), SERVE, (Deploy, &[1, 0]), READING],
         &[(Deploy, &[3, 0]), READING, SERVE, (Deploy, &[2, 0]), READING],
-        &[DEPLOY, (PlanUpdate, &[8, 4, 4, 0x82, 1, 1, 7]), (PlanUpdate, &[2, 0, 1, 9, 0, 1])],
-        &[DEPLOY, (PlanUpdate, &[3, 3, 1, 0]), (PlanUpdate, &[7, 1]), (PlanUpdate, &[1, 2, 9])],
+        &[
+            DEPLOY,
+            (PlanUpdate, &[8, 4, 4, 0x82, 1, 1, 7]),
+            (PlanUpdate, &[2, 0, 1, 9, 0, 1]),
+            READING,
+            SERVE,
+        ],
+        &[
+            DEPLOY,
+            (PlanUpdate, &[3, 3, 1, 0]),
+            (PlanUpdate, &[7, 1]),
+            (PlanUpdate, &[1, 2, 9]),
+            READING,
+            SERVE,
+        ],
         &[DITHER, DEPLOY, READING, (Serve, &[26]), (Reboot, &[]), SERVE, (Attend, &[4]), SERVE],
         &[
             (PlanSetting, &[2, 0, 9, 0]),
