@@ -114,7 +114,7 @@ pub fn all() -> Vec<Vec<u8>> {
             (PlanSetting, &[2, 0, 9, 0]),
             (PlanSetting, &[1, 0, 0]),
             (PlanSetting, &[3, 1, 0, 0]),
-            (PlanSetting, &[0, 0, 0]),
+            (PlanSetting, &[0, 1, 0]),
             READING,
             SERVE,
             (Reboot, &[]),
