@@ -112,7 +112,7 @@ impl Updates {
         // A gateway from before updates cannot answer a report, so its session must do.
         trial.has_reached_gateway |=
             connection.works_without(Features::UPDATES) && !cx.owes_a_full();
-        let Some(outcome) = trial.outcome(cx.now) else { return };
+        let Some(outcome) = trial.outcome(cx.now, cx.shared.stats.progress) else { return };
         if let Err(verdict) = outcome.and_then(|()| self.confirm(cx)) {
             self.reject(cx, verdict);
         }
