@@ -105,9 +105,7 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
         queue: Q,
         entropy: E,
     ) -> Result<&mut Self, StartError> {
-        Self::boot(settings, Parts { credential, storage, queue, entropy }, |node| {
-            place.write(node)
-        })
+        Self::boot(settings, Parts { credential, storage, queue, entropy }, Self::keep_in(place))
     }
 
     /// Starts after a deep sleep, in the session that [`retain`](Self::retain) left, and without a
@@ -138,7 +136,12 @@ impl<B: AsRef<[u8]>, S: Storage, Q: Queue, E: Entropy> Node<B, S, Q, E> {
         entropy: E,
     ) -> Result<&'a mut Self, StartError> {
         let parts = Parts { credential, storage, queue, entropy };
-        Self::start_from(wake, settings, parts, |node| place.write(node))
+        Self::start_from(wake, settings, parts, Self::keep_in(place))
+    }
+
+    /// One type for booting and for waking, so that firmware which does both has one `build`.
+    fn keep_in<'a>(place: &'a mut MaybeUninit<Self>) -> impl FnOnce(Self) -> &'a mut Self {
+        |node| place.write(node)
     }
 
     fn boot<T: BorrowMut<Self>>(

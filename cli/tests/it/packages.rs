@@ -20,6 +20,17 @@ fn laptop() -> Site {
 }
 
 #[test]
+fn only_a_public_key_is_printed_for_c() {
+    let site = laptop();
+    let text = site.run("update c-key key.pub");
+    let byte = |cell: &str| u8::from_str_radix(cell.trim().strip_prefix("0x")?, 16).ok();
+    let pem = String::from_utf8(site.read("key.pub")).unwrap();
+    let key = VerifyingKey::<MlDsa65>::from_public_key_pem(&pem).unwrap();
+    assert_eq!(Vec::from_iter(text.split(',').filter_map(byte)), key.encode()[..]);
+    site.start("update c-key key").fails("private");
+}
+
+#[test]
 fn a_key_is_private_and_is_never_overwritten() {
     let site = laptop();
     assert_eq!(site.path("key").metadata().unwrap().permissions().mode() & 0o777, 0o600);

@@ -31,7 +31,13 @@ impl<F: NorFlash> FlashQueue<F> {
     /// Opens `range`, three pages or more; pages under 1 KiB are grouped, and count as one. Blank
     /// or foreign contents count as empty.
     pub fn open(flash: F, range: Range<u32>) -> Result<Self, OpenError> {
-        let segment = KIB.next_multiple_of(F::ERASE_SIZE as u32);
+        Self::open_with_pages(flash, range, F::ERASE_SIZE as u32)
+    }
+
+    /// The same for a driver whose page size is known only at run time. That is a multiple of its
+    /// `ERASE_SIZE`.
+    pub fn open_with_pages(flash: F, range: Range<u32>, page_size: u32) -> Result<Self, OpenError> {
+        let segment = KIB.next_multiple_of(page_size.max(1));
         if !(3..=u16::MAX.into()).contains(&(range.len() as u32 / segment)) {
             return Err(OpenError::Range("from 3 to 65,535 pages, and at least 3 KiB"));
         }

@@ -1,5 +1,6 @@
 //! `update`: firmware updates. Signing needs no gateway.
 
+mod c_key;
 mod hex;
 mod images;
 mod keygen;
@@ -22,6 +23,8 @@ pub(super) enum Action {
     Show(show::Show),
     /// Give a package's stamped image as Intel HEX, for a factory's programmer; needs no gateway
     Hex(hex::Hex),
+    /// Print a public key's bytes, for an array in C firmware; needs no gateway
+    CKey(c_key::CKey),
     #[command(flatten)]
     Images(images::Action),
     #[command(flatten)]
@@ -35,6 +38,7 @@ impl Action {
             Self::Sign(sign) => sign.run(console),
             Self::Show(show) => show.run(console),
             Self::Hex(hex) => hex.run(console),
+            Self::CKey(key) => key.run(console),
             Self::Images(action) => action.run(global, console),
             Self::Rollouts(action) => action.run(global, console),
         }
