@@ -1,9 +1,7 @@
 # The target fyber::node. docs/c.md explains the settings.
 
-string(REGEX MATCH "-mcpu=([^ ]+)" _ "${CMAKE_C_FLAGS}")
-set(FYBER_CPU "${CMAKE_MATCH_1}" CACHE STRING "The processor, as for -mcpu; empty for this machine")
-string(REGEX MATCH "-mfloat-abi=([a-z]+)" _ "${CMAKE_C_FLAGS} -mfloat-abi=soft")
-set(FYBER_FLOAT_ABI "${CMAKE_MATCH_1}" CACHE STRING "soft, softfp or hard")
+set(FYBER_CPU "" CACHE STRING "The processor, if not the -mcpu in CMAKE_C_FLAGS")
+set(FYBER_FLOAT_ABI "" CACHE STRING "soft, softfp or hard, if not the -mfloat-abi in CMAKE_C_FLAGS")
 set(FYBER_RUST_TARGET "" CACHE STRING "Rust's name of the target, for any other processor")
 set(FYBER_SUITES "fyber768+x25519;mlkem768+x25519" CACHE STRING "The suites to link")
 set(FYBER_UPDATES OFF CACHE BOOL "Take firmware updates")
@@ -11,6 +9,14 @@ set(FYBER_WRITE_SIZE 16 CACHE STRING "The bytes in each write to state and queue
 set(FYBER_CARGO_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo builds")
 set(FYBER_CARGO_FEATURES "" CACHE STRING "Further features of the crate")
 find_program(FYBER_CARGO cargo HINTS "$ENV{HOME}/.cargo/bin" NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+
+# The last of each flag counts, as it does for the compiler.
+if(NOT FYBER_CPU AND CMAKE_C_FLAGS MATCHES ".*-mcpu=([^ ]+)")
+  set(FYBER_CPU "${CMAKE_MATCH_1}")
+endif()
+if(NOT FYBER_FLOAT_ABI AND "-mfloat-abi=soft ${CMAKE_C_FLAGS}" MATCHES ".*-mfloat-abi=([a-z]+)")
+  set(FYBER_FLOAT_ABI "${CMAKE_MATCH_1}")
+endif()
 
 set(target "${FYBER_RUST_TARGET}")
 set(rustflags "")

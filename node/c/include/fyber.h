@@ -112,7 +112,7 @@
 // The memory holds a node that is running.
 #define FYBER_ERR_IN_USE -10
 
-// `fyber_retain` has been called.
+// A reading comes after `fyber_retain`.
 #define FYBER_ERR_ASLEEP -11
 
 // The callback for randomness failed.
@@ -293,10 +293,11 @@ typedef struct fyber_setting {
 // Fills `bytes` from a cryptographic generator. It has the shape of mbedTLS's `f_rng`.
 typedef int (*fyber_random_fn)(void *context, uint8_t *bytes, size_t length);
 
-// Reads any bytes. It may fail where the power has cut a write short, as flash with ECC does.
+// Reads any bytes. Flash with ECC cannot read a word whose write the power has cut short: for that
+// it must return `FYBER_ERR_FLASH_DAMAGED`, or the node cannot start.
 typedef int (*fyber_read_fn)(void *context, uint32_t offset, uint8_t *bytes, size_t length);
 
-// Writes whole words that are erased, and returns once they are durable.
+// Writes whole words that are erased, from bytes that are aligned to 4, and returns once they are durable.
 typedef int (*fyber_write_fn)(void *context, uint32_t offset, const uint8_t *bytes, size_t length);
 
 // Fills whole pages with 0xff, and returns once that is durable.
@@ -324,7 +325,7 @@ typedef struct fyber_flash {
 } fyber_flash;
 
 // Has the first `size` bytes of the slot run from the next reset on. They have just been read back,
-// and are as they were signed.
+// and are as they were signed. Even if it fails, the node leaves the slot alone until its next start.
 typedef int (*fyber_install_fn)(void *context, uint32_t size, uint64_t sequence);
 
 // Returns 1 if a reset would bring back the firmware before this one, 0 if not, or a negative failure.
@@ -455,7 +456,8 @@ typedef struct fyber_config {
 typedef struct fyber_wake {
   // `sizeof` this structure.
   size_t struct_size;
-  // Where `fyber_retain` wrote. It is erased. If it holds anything else, the node just boots.
+  // Where `fyber_retain` wrote. If it holds anything else, the node just boots. It is erased, unless
+  // the configuration or the flash is refused first: then try again, or erase it yourself.
   void *image;
   // At least `FYBER_RETAINED_SIZE`.
   size_t image_size;
@@ -545,7 +547,7 @@ const char *fyber_strerror(int code);
 // just a lost datagram.
 //
 // It returns the length, and sets `*gateway`, unless that is null, to the index of the address to
-// send to. With nothing to send, it reports once any callback for randomness, writing or erasing that
+// send to. With nothing to send, it reports once any callback for randomness or flash that
 // has failed meanwhile. The node goes on regardless.
 int fyber_poll_transmit(struct fyber_node *node,
                         uint64_t now,
@@ -601,11 +603,15 @@ int fyber_init_from_sleep(struct fyber_node **node,
                           const struct fyber_wake *wake);
 
 // Moves the session into RAM that survives deep sleep. The node then takes and sends nothing.
-// Wait for `may_sleep` first, and stay awake on trial.
+// Wait for `may_sleep` first, and stay awake on trial. With `queue_memory`, also wait until nothing is
+// `queued`, since those readings are lost.
 //
 // The image must never be copied, unless each waking has `FYBER_WAKE_NOTE_USE`: a copy that is put
 // back would use keys and nonces twice.
-int fyber_retain(struct fyber_node *node, uint64_t now, void *memory, size_t size);
+int fyber_retain(struct fyber_node *node,
+                 uint64_t now,
+                 void *memory,
+                 size_t size);
 
 // Starts a node in `memory`, and sets `*node`. The memory has `FYBER_NODE_SIZE` bytes, and is zeroed,
 // as a static array is and as `fyber_deinit` leaves it. This counts a boot in flash.

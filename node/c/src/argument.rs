@@ -16,15 +16,16 @@ const MAX_STRUCT_SIZE: usize = 4096;
 ///
 /// Any bytes must be a valid value, so it may hold no `bool`, reference or enum.
 pub(crate) unsafe trait Extensible: Sized {
-    /// Its size in the first release. Set this when a field is added.
-    const FIRST_SIZE: usize = size_of::<Self>();
+    /// Where the last field of its first version ends.
+    const FIRST_SIZE: usize;
 }
 
 unsafe fn declared_size<T: Extensible>(pointer: *const T) -> Result<usize> {
     if pointer.is_null() {
         return Err(FYBER_ERR_NULL);
     }
-    if !pointer.is_aligned() {
+    // A later field may raise its alignment, which an older caller cannot know.
+    if !pointer.cast::<usize>().is_aligned() {
         return Err(FYBER_ERR_MISALIGNED);
     }
     // SAFETY: every version of the structure begins with this.

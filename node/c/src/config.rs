@@ -99,7 +99,9 @@ pub struct fyber_config {
 }
 
 // SAFETY: it has only integers and pointers.
-unsafe impl Extensible for fyber_config {}
+unsafe impl Extensible for fyber_config {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, reset_address) + size_of::<u32>();
+}
 
 pub(crate) fn seconds(count: u32) -> Option<Duration> {
     (count != 0).then(|| Duration::from_secs(count.into()))

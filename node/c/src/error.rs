@@ -27,7 +27,7 @@ pub const FYBER_ERR_IN_CALLBACK: c_int = -8;
 pub const FYBER_ERR_NOT_STARTED: c_int = -9;
 /// The memory holds a node that is running.
 pub const FYBER_ERR_IN_USE: c_int = -10;
-/// `fyber_retain` has been called.
+/// A reading comes after `fyber_retain`.
 pub const FYBER_ERR_ASLEEP: c_int = -11;
 /// The callback for randomness failed.
 pub const FYBER_ERR_RANDOM: c_int = -12;

@@ -23,11 +23,12 @@ const WRITE_SIZE: usize = match option_env!("FYBER_WRITE_SIZE") {
     None => 16,
 };
 
-/// Reads any bytes. It may fail where the power has cut a write short, as flash with ECC does.
+/// Reads any bytes. Flash with ECC cannot read a word whose write the power has cut short: for that
+/// it must return `FYBER_ERR_FLASH_DAMAGED`, or the node cannot start.
 pub type fyber_read_fn = Option<
     unsafe extern "C" fn(context: *mut c_void, offset: u32, bytes: *mut u8, length: usize) -> c_int,
 >;
-/// Writes whole words that are erased, and returns once they are durable.
+/// Writes whole words that are erased, from bytes that are aligned to 4, and returns once they are durable.
 pub type fyber_write_fn = Option<
     unsafe extern "C" fn(
         context: *mut c_void,
@@ -64,7 +65,9 @@ pub struct fyber_flash {
 }
 
 // SAFETY: it has only integers and pointers.
-unsafe impl Extensible for fyber_flash {}
+unsafe impl Extensible for fyber_flash {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, write_size) + size_of::<usize>();
+}
 
 pub(crate) struct Flash {
     pub(crate) driver: fyber_flash,
@@ -145,8 +148,15 @@ impl Flash {
         room.filter(|&room| length <= room as usize).and_then(|_| callback()).unwrap_or(-1)
     }
 
-    fn note(&self, result: c_int) -> Result<(), NorFlashErrorKind> {
-        self.guard.check(result, FYBER_ERR_FLASH).or(Err(NorFlashErrorKind::Other))
+    fn change(
+        &self,
+        offset: u32,
+        length: usize,
+        callback: impl FnOnce() -> Option<c_int>,
+    ) -> Result<(), NorFlashErrorKind> {
+        let result =
+            if self.guard.has_read_all() { self.run(offset, length, callback) } else { -1 };
+        self.guard.check(result).or(Err(NorFlashErrorKind::Other))
     }
 }
 
@@ -157,12 +167,11 @@ impl ErrorType for Flash {
 impl ReadNorFlash for Flash {
     const READ_SIZE: usize = 1;
 
-    /// A failure is not noted, since a torn word fails at every start.
     fn read(&mut self, offset: u32, bytes: &mut [u8]) -> Result<(), Self::Error> {
         let (fyber_flash { context, read, .. }, length) = (self.driver, bytes.len());
         // SAFETY: the callback is the application's, with its own context.
         let read = || Some(unsafe { read?(context, offset, bytes.as_mut_ptr(), length) });
-        (self.run(offset, length, read) == 0).then_some(()).ok_or(NorFlashErrorKind::Other)
+        self.guard.check_read(self.run(offset, length, read)).or(Err(NorFlashErrorKind::Other))
     }
 
     fn capacity(&self) -> usize {
@@ -179,14 +188,14 @@ impl NorFlash for Flash {
         let (fyber_flash { context, erase, .. }, length) =
             (self.driver, to.wrapping_sub(from) as usize);
         // SAFETY: as for `read`.
-        self.note(self.run(from, length, || Some(unsafe { erase?(context, from, length) })))
+        self.change(from, length, || Some(unsafe { erase?(context, from, length) }))
     }
 
     fn write(&mut self, offset: u32, bytes: &[u8]) -> Result<(), Self::Error> {
         let (fyber_flash { context, write, .. }, length) = (self.driver, bytes.len());
         // SAFETY: as for `read`.
         let write = || Some(unsafe { write?(context, offset, bytes.as_ptr(), length) });
-        self.note(self.run(offset, length, write))
+        self.change(offset, length, write)
     }
 }
 

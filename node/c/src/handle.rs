@@ -57,8 +57,11 @@ pub struct fyber_node {
 pub(crate) struct Guard {
     /// A [`Phase`], mixed with this place's address so that a copy counts as not started.
     mark: Cell<usize>,
-    /// The code of a callback that has failed, until it is reported.
-    fault: Cell<c_int>,
+    /// Which callbacks have failed, until that is reported.
+    flash_failed: Cell<u8>,
+    random_failed: Cell<u8>,
+    /// A read has failed in this call, so what the node would write may lack something.
+    is_blind: Cell<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,24 +94,36 @@ impl Guard {
 
     pub(crate) fn enter(&self, phase: Phase) {
         self.mark.set(self.mark_of(phase));
+        self.is_blind.set(0);
     }
 
     pub(crate) fn clear(&self) {
         self.mark.set(0);
-        self.fault.set(0);
+        [&self.flash_failed, &self.random_failed, &self.is_blind].iter().for_each(|it| it.set(0));
     }
 
-    /// Notes `code` if `result`, which a callback has returned, is a failure.
-    pub(crate) fn check(&self, result: c_int, code: c_int) -> Result {
-        if result == 0 {
-            return Ok(());
+    /// Notes whether a callback for flash, which has returned `result`, has failed.
+    pub(crate) fn check(&self, result: c_int) -> Result {
+        self.flash_failed.update(|failed| failed | u8::from(result != 0));
+        (result == 0).then_some(()).ok_or(FYBER_ERR_FLASH)
+    }
+
+    pub(crate) fn check_read(&self, result: c_int) -> Result {
+        // A torn word fails at every start, and the node reads around it.
+        if result == FYBER_ERR_FLASH_DAMAGED {
+            return Err(result);
         }
-        self.fault.set(code);
-        Err(code)
+        self.check(result).inspect_err(|_| self.is_blind.set(1))
+    }
+
+    pub(crate) fn has_read_all(&self) -> bool {
+        self.is_blind.get() == 0
     }
 
     pub(crate) fn take_fault(&self) -> c_int {
-        self.fault.take()
+        let faults =
+            [(&self.flash_failed, FYBER_ERR_FLASH), (&self.random_failed, FYBER_ERR_RANDOM)];
+        faults.into_iter().find(|(failed, _)| failed.take() != 0).map_or(0, |(_, code)| code)
     }
 }
 
@@ -157,6 +172,8 @@ impl Entropy for Random {
             fill(self.context, bytes.as_mut_ptr(), bytes.len())
         };
         // The node mixes in its seed and boot counter, and so outlives a generator that fails.
-        let _ = self.guard.check(self.fill.map_or(-1, fill), FYBER_ERR_RANDOM);
+        if self.fill.map_or(-1, fill) != 0 {
+            self.guard.random_failed.set(1);
+        }
     }
 }

@@ -17,7 +17,7 @@ const _: () = assert!(FYBER_MAX_DATAGRAM == MAX_DATAGRAM);
 /// just a lost datagram.
 ///
 /// It returns the length, and sets `*gateway`, unless that is null, to the index of the address to
-/// send to. With nothing to send, it reports once any callback for randomness, writing or erasing that
+/// send to. With nothing to send, it reports once any callback for randomness or flash that
 /// has failed meanwhile. The node goes on regardless.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fyber_poll_transmit(

@@ -55,7 +55,9 @@ pub struct fyber_reading {
 }
 
 // SAFETY: it has only numbers and pointers.
-unsafe impl Extensible for fyber_reading {}
+unsafe impl Extensible for fyber_reading {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, time_kind) + size_of::<u32>();
+}
 
 unsafe fn parse<'a>(reading: *const fyber_reading) -> Result<Reading<'a>> {
     // SAFETY: as the caller promises.

@@ -28,7 +28,9 @@ pub struct fyber_setting {
 const _: () = assert!(MAX_SETTING_KEY == 32 && MAX_SETTING_TEXT == 128);
 
 // SAFETY: it has only numbers.
-unsafe impl Extensible for fyber_setting {}
+unsafe impl Extensible for fyber_setting {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, text) + size_of::<[c_char; 129]>();
+}
 
 impl fyber_setting {
     fn fill(&mut self, setting: Setting<'_>) {

@@ -25,7 +25,8 @@ pub const FYBER_WAKE_NOTE_USE: u32 = 2;
 pub struct fyber_wake {
     /// `sizeof` this structure.
     pub struct_size: usize,
-    /// Where `fyber_retain` wrote. It is erased. If it holds anything else, the node just boots.
+    /// Where `fyber_retain` wrote. If it holds anything else, the node just boots. It is erased, unless
+    /// the configuration or the flash is refused first: then try again, or erase it yourself.
     pub image: *mut c_void,
     /// At least `FYBER_RETAINED_SIZE`.
     pub image_size: usize,
@@ -38,7 +39,9 @@ pub struct fyber_wake {
 }
 
 // SAFETY: it has only integers and pointers.
-unsafe impl Extensible for fyber_wake {}
+unsafe impl Extensible for fyber_wake {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, slept_ms) + size_of::<u64>();
+}
 
 unsafe fn image<'a>(memory: *mut c_void, size: usize) -> Result<&'a mut [u8; RETAINED_SIZE]> {
     // SAFETY: as the caller promises.
@@ -83,7 +86,8 @@ pub unsafe extern "C" fn fyber_init_from_sleep(
 }
 
 /// Moves the session into RAM that survives deep sleep. The node then takes and sends nothing.
-/// Wait for `may_sleep` first, and stay awake on trial.
+/// Wait for `may_sleep` first, and stay awake on trial. With `queue_memory`, also wait until nothing is
+/// `queued`, since those readings are lost.
 ///
 /// The image must never be copied, unless each waking has `FYBER_WAKE_NOTE_USE`: a copy that is put
 /// back would use keys and nonces twice.

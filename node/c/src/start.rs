@@ -68,7 +68,8 @@ pub(crate) unsafe fn start(
     // SAFETY: the memory is now this call's alone, and `node` is checked.
     unsafe {
         let built = gather(handle, guard, config).and_then(|(parts, mut detail)| {
-            build(&mut (*handle).node, parts).map_err(|error| detail.explain(error))
+            build(&mut (*handle).node, parts).map_err(|error| detail.explain(error))?;
+            guard.has_read_all().then_some(()).ok_or(FYBER_ERR_FLASH)
         });
         if let Err(code) = built {
             wipe(handle, guard);

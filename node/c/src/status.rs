@@ -47,7 +47,9 @@ pub struct fyber_status {
 }
 
 // SAFETY: it has only integers.
-unsafe impl Extensible for fyber_status {}
+unsafe impl Extensible for fyber_status {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, is_on_trial) + size_of::<u8>();
+}
 
 impl fyber_status {
     fn fill(&mut self, node: &Node, now: Instant) {
@@ -106,7 +108,9 @@ pub struct fyber_event {
 }
 
 // SAFETY: it has only integers.
-unsafe impl Extensible for fyber_event {}
+unsafe impl Extensible for fyber_event {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, text) + size_of::<[c_char; 96]>();
+}
 
 impl fyber_event {
     fn fill(&mut self, event: Event) {

@@ -1,9 +1,9 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(misuse C CXX)
 
 set(FYBER_SOURCE "${CMAKE_CURRENT_SOURCE_DIR}/../../.." CACHE PATH "A checkout of Fyber")
-set(FYBER_CARGO_FEATURES planted-panic CACHE STRING "")
-set(FYBER_UPDATES ON CACHE BOOL "")
+set(FYBER_CARGO_FEATURES planted-panic)
+set(FYBER_UPDATES ON)
 add_subdirectory(${FYBER_SOURCE} fyber)
 
 add_executable(misuse misuse.c from_cpp.cpp)

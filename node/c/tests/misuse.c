@@ -29,7 +29,7 @@ static fyber_flash state, queue, slot;
 static fyber_updates updates;
 static fyber_config config;
 static fyber_reading reading;
-static int checks, flash_fails, random_fails, is_on_trial, expects_panic;
+static int checks, read_error, flash_fails, random_fails, is_on_trial, expects_panic;
 static void (*in_callback)(void);
 
 static void expect(long found, long expected, const char *call, int line) {
@@ -45,6 +45,8 @@ void fyber_panic(void) {
 }
 
 static int read_flash(void *base, uint32_t offset, uint8_t *bytes, size_t length) {
+  /* Past the headers, so that the partition still looks like the node's. */
+  if (read_error != 0 && offset % PAGE == 64) return read_error;
   memcpy(bytes, (uint8_t *)base + offset, length);
   return 0;
 }
@@ -53,7 +55,7 @@ static int write_flash(void *base, uint32_t offset, const uint8_t *bytes, size_t
   uint8_t *to = (uint8_t *)base + offset;
   if (in_callback != NULL) in_callback();
   if (flash_fails) return -5;
-  if (offset % 16 != 0 || length % 16 != 0) abort();
+  if (offset % 16 != 0 || length % 16 != 0 || (uintptr_t)bytes % 4 != 0) abort();
   for (size_t i = 0; i < length; i++) {
     if (to[i] != 0xff) abort();
   }
@@ -290,7 +292,17 @@ static void calls_from_callbacks(void) {
 }
 
 static void failing_callbacks(void) {
+  static uint8_t before[sizeof state_bytes];
   fyber_event event = {.struct_size = sizeof event};
+  memcpy(before, state_bytes, sizeof before);
+  read_error = -5;
+  EXPECT(init(), FYBER_ERR_FLASH);
+  EXPECT(memcmp(before, state_bytes, sizeof before), 0);
+  read_error = FYBER_ERR_FLASH_DAMAGED;
+  EXPECT(init(), 0);
+  EXPECT(fyber_deinit(node), 0);
+  read_error = 0;
+
   flash_fails = 1;
   EXPECT(init(), FYBER_ERR_FLASH);
   flash_fails = 0;
@@ -323,12 +335,12 @@ static void queues(void) {
   while (submit() == 0) count++;
   EXPECT(submit(), FYBER_ERR_QUEUE_FULL);
   EXPECT(count >= 20 && status().queued == (uint64_t)count, 1);
-  EXPECT(fyber_deinit(node) + init(), 0);
+  EXPECT(fyber_deinit(node) || init(), 0);
   EXPECT(status().queued, 0);
 
   /* The three that the earlier tests left in flash. */
   config.queue = &queue;
-  EXPECT(fyber_deinit(node) + init(), 0);
+  EXPECT(fyber_deinit(node) || init(), 0);
   EXPECT(status().queued, 3);
   EXPECT(fyber_deinit(node), 0);
 }
@@ -340,7 +352,7 @@ static void trial(void) {
   updates.confirm = confirm;
   EXPECT(init(), 0);
   EXPECT(status().is_on_trial && !status().wants_restart, 1);
-  EXPECT(fyber_reject_firmware(node) + drain(0), 0);
+  EXPECT(fyber_reject_firmware(node) || drain(0), 0);
   EXPECT(status().wants_restart && is_on_trial, 1);
   EXPECT(fyber_deinit(node), 0);
 }

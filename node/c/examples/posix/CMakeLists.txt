@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(thermometer C)
 
 set(FYBER_SOURCE "${CMAKE_CURRENT_SOURCE_DIR}/../../../.." CACHE PATH "A checkout of Fyber")

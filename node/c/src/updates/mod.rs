@@ -48,7 +48,7 @@ pub struct fyber_key {
 }
 
 /// Has the first `size` bytes of the slot run from the next reset on. They have just been read back,
-/// and are as they were signed.
+/// and are as they were signed. Even if it fails, the node leaves the slot alone until its next start.
 pub type fyber_install_fn =
     Option<unsafe extern "C" fn(context: *mut c_void, size: u32, sequence: u64) -> c_int>;
 /// Returns 1 if a reset would bring back the firmware before this one, 0 if not, or a negative failure.
@@ -99,7 +99,9 @@ pub struct fyber_updates {
 }
 
 // SAFETY: it has only integers and pointers.
-unsafe impl Extensible for fyber_updates {}
+unsafe impl Extensible for fyber_updates {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, sequence) + size_of::<u64>();
+}
 
 /// Puts off the download or the restart, or allows them again, by a `FYBER_CONSENT_` constant.
 #[unsafe(no_mangle)]

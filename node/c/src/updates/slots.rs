@@ -74,6 +74,7 @@ pub(crate) unsafe fn join(
             is_on_trial: it.is_on_trial,
             confirm: it.confirm,
             guard,
+            may_be_marked: false,
         };
         Updatable::new(state, firmware, bootloader, buffer).map_err(|error| detail.explain(error))
     }
@@ -101,12 +102,19 @@ pub(crate) struct Bootloader {
     is_on_trial: fyber_is_on_trial_fn,
     confirm: fyber_confirm_fn,
     guard: &'static Guard,
+    /// An `install` that has failed may yet have asked for a swap.
+    may_be_marked: bool,
 }
 
 impl Bootloader {
+    /// A reset would swap in whatever the slot holds, verified or not.
+    fn unmarked_slot(&mut self) -> Result<&mut Flash, StorageError> {
+        (!self.may_be_marked).then_some(&mut self.slot).ok_or(StorageError::Failed)
+    }
+
     /// `None` stands for a callback that is missing.
     fn check(&self, result: Option<c_int>) -> Result<(), StorageError> {
-        self.guard.check(result.unwrap_or(-1), FYBER_ERR_FLASH).or(Err(StorageError::Failed))
+        self.guard.check(result.unwrap_or(-1)).or(Err(StorageError::Failed))
     }
 }
 
@@ -130,14 +138,18 @@ impl Slots for Bootloader {
     }
 
     fn erase(&mut self, offset: u32) -> Result<(), StorageError> {
-        self.slot.erase(offset, offset.wrapping_add(self.page_size())).or(Err(StorageError::Failed))
+        let end = offset.wrapping_add(self.page_size());
+        self.unmarked_slot()?.erase(offset, end).or(Err(StorageError::Failed))
     }
 
     fn write(&mut self, offset: u32, bytes: &[u8; WRITE_SIZE]) -> Result<(), StorageError> {
-        self.slot.write(offset, bytes).or(Err(StorageError::Failed))
+        #[repr(align(4))]
+        struct Aligned([u8; WRITE_SIZE]);
+        self.unmarked_slot()?.write(offset, &Aligned(*bytes).0).or(Err(StorageError::Failed))
     }
 
     fn install(&mut self, image: Verified<'_>) -> Result<(), StorageError> {
+        self.may_be_marked = true;
         // SAFETY: as for `read_running`.
         self.check(self.install.map(|it| unsafe { it(self.context, image.size, image.sequence) }))
     }
