@@ -214,6 +214,7 @@ fn a_receiver_behind_tls_gets_nothing_unless_its_certificate_is_trusted() {
     }
     let chain = vec![CertificateDer::from_pem_file(site.path("fyber-data/right.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(site.path("fyber-data/right.key")).unwrap();
+    #[allow(deprecated, reason = "the gateway has this provider too")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config =
         ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
