@@ -159,6 +159,7 @@ async fn serve<B: Board>(board: &mut B, link: Link<'static>, reset: ResetCause) 
 }
 
 /// Answers the operator's settings, the stored ones first, until one gives the interval.
+#[cfg_attr(not(feature = "settings"), expect(clippy::extra_unused_type_parameters))]
 async fn new_interval<B: Board>(_link: Link<'_>) -> Duration {
     #[cfg(feature = "settings")]
     loop {

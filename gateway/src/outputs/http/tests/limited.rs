@@ -35,14 +35,15 @@ fn no_answer_depends_on_the_other_devices() {
     assert_eq!(before.iter().filter(|(body, _)| body.contains("\"pump\"")).count(), 9);
 
     let gateway = &mut site.gateway;
-    gateway.enrol(&[NewDevice::new("new")]).unwrap();
+    gateway.enrol(&["new", "newer"].map(NewDevice::new)).unwrap();
     gateway.tag(&["new", OTHER], &["site=03".parse().unwrap()], &[]).unwrap();
     for target in [Target::Device("new".into()), Target::Tag("site=03".parse().unwrap())] {
         gateway.set_setting(&target, "k", &Value::Integer(2)).unwrap();
     }
     gateway.cancel_command(2).unwrap();
     gateway.send_command("new", b"x", DEFAULT_COMMAND_EXPIRY).unwrap();
-    gateway.deploy("1", &["new"], 100, &Default::default()).unwrap();
+    // Two, so that the counts change although one is erased.
+    gateway.deploy("1", &["new", "newer"], 100, &Default::default()).unwrap();
     gateway.suspend(&[OTHER]).unwrap();
     gateway.erase(&["spare"]).unwrap();
     site.store(COLD_ROOM, 2000, [("door", Value::Boolean(false), None)]);
