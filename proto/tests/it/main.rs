@@ -5,6 +5,7 @@ mod credential;
 mod features;
 mod handshake;
 mod kem;
+mod patch;
 mod record;
 mod transfer;
 mod vectors;
