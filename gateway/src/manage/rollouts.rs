@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::Gateway;
-use super::steps::{are_many, in_steps, run_again};
+use super::steps::tell_in_steps;
 use super::tags::folded;
 use crate::core::job::DeviceRow;
 use crate::store::{Candidate, Store, Sweep, lot};
@@ -146,13 +146,7 @@ impl Gateway {
         rows: &[DeviceRow],
         change: impl Fn(&mut Store, &[DeviceRow]) -> Result<u32>,
     ) -> Result<()> {
-        in_steps(rows, run_again, |some| {
-            let notices = change(&mut self.store, some)?;
-            if are_many(rows) {
-                std::thread::sleep(REST_PER_NOTICE * notices);
-            }
-            Ok(())
-        })
+        tell_in_steps(rows, REST_PER_NOTICE, |some| change(&mut self.store, some))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Gateway;
-use super::steps::{are_many, in_steps, run_again};
+use super::steps::tell_in_steps;
 use crate::{Result, SettingPage, SettingQuery, SettingRule, Target, Value};
 
 /// Each node that is awake reports as soon as it is told, so they are told no faster than this.
@@ -35,12 +35,8 @@ impl Gateway {
     /// A node that is not told finds out in its next session, or when it next asks for commands.
     fn tell_of_settings(&mut self, target: &Target) -> Result<()> {
         let rows = self.store.takers_of_settings(target)?;
-        in_steps(&rows, run_again, |some| {
-            self.store.announce(some)?;
-            if are_many(&rows) {
-                std::thread::sleep(REST_PER_NOTICE * some.len() as u32);
-            }
-            Ok(())
+        tell_in_steps(&rows, REST_PER_NOTICE, |some| {
+            self.store.announce(some).map(|()| some.len() as u32)
         })
     }
 }

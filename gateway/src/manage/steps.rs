@@ -54,6 +54,22 @@ pub(super) fn count_in_steps<T>(
     Ok(count)
 }
 
+/// [`in_steps`] for a change that returns how many nodes it has told. Those answer at once, so it
+/// rests for each.
+pub(super) fn tell_in_steps<T>(
+    devices: &[T],
+    rest_per_notice: Duration,
+    mut change: impl FnMut(&[T]) -> Result<u32>,
+) -> Result<()> {
+    in_steps(devices, run_again, |some| {
+        let notices = change(some)?;
+        if are_many(devices) {
+            std::thread::sleep(rest_per_notice * notices);
+        }
+        Ok(())
+    })
+}
+
 /// Runs one of many transactions, and then leaves the store to others for a moment.
 pub(super) fn step<T>(change: impl FnOnce() -> Result<T>) -> Result<T> {
     let start = Instant::now();
