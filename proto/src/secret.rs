@@ -2,8 +2,10 @@
 
 use core::fmt;
 
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::ser::SerializeTuple;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use zeroize::{Zeroize, Zeroizing};
+use zeroize::Zeroize;
 
 /// Thirty-two secret bytes: erased on drop, never printed, and not comparable with `==`.
 #[derive(Default)]
@@ -45,15 +47,36 @@ impl Clone for Secret {
     }
 }
 
+// As an array, but in loops: serde's own code for arrays is unrolled, and costs a firmware a kilobyte.
 impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.expose().serialize(serializer)
+        let mut bytes = serializer.serialize_tuple(32)?;
+        self.expose().iter().try_for_each(|byte| bytes.serialize_element(byte))?;
+        bytes.end()
     }
 }
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::new(&Zeroizing::new(Deserialize::deserialize(deserializer)?)))
+        deserializer.deserialize_tuple(32, SecretVisitor)
+    }
+}
+
+struct SecretVisitor;
+
+impl<'de> Visitor<'de> for SecretVisitor {
+    type Value = Secret;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("32 bytes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut bytes: A) -> Result<Secret, A::Error> {
+        let mut secret = Secret::default();
+        for (index, byte) in secret.expose_mut().iter_mut().enumerate() {
+            *byte = bytes.next_element()?.ok_or_else(|| Error::invalid_length(index, &self))?;
+        }
+        Ok(secret)
     }
 }
 

@@ -157,9 +157,10 @@ impl StateMachine {
 
     pub(crate) fn deadline(&self, settings: &Settings) -> Option<Instant> {
         [self.timers.next_deadline(), self.next_check_in(settings), self.services.deadline()]
-            .into_iter()
+            .iter()
             .flatten()
             .min()
+            .copied()
     }
 
     pub(crate) fn may_sleep(&self) -> bool {

@@ -56,6 +56,6 @@ impl Timers {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.0.into_iter().flatten().min()
+        self.0.iter().flatten().min().copied()
     }
 }
