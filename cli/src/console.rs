@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use fyber::input::Remarks;
 use fyber::output::{Columns, printable, span};
 use fyber_gateway::Timestamp;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -125,6 +126,11 @@ fn printable_lines(text: impl Display) -> String {
 
 pub(crate) fn warning(text: impl Display) {
     note(format_args!("warning: {text}"));
+}
+
+pub(crate) fn remarks(remarks: &Remarks) {
+    remarks.notes.iter().for_each(note);
+    remarks.warnings.iter().for_each(warning);
 }
 
 pub(crate) fn error(error: &anyhow::Error) {

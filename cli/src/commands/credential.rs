@@ -72,6 +72,7 @@ impl Action {
         match self {
             Self::Make { file, keys, class, tag_column, out, manifest } => {
                 let roster = Roster::read_tagged(&file, class.as_deref(), &tag_column)?;
+                console::remarks(&roster.remarks);
                 let progress = console::progress("making");
                 let made = PublicKeys::read(&keys)?.manufacture(
                     &roster.devices,

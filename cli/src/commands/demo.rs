@@ -108,9 +108,9 @@ impl Demo {
             let room = |n| (format!("room-{n:02}"), Script::simulated(n, seconds));
             return Ok((1..=self.devices).map(room).collect());
         };
-        let Recording { devices, warnings } = Recording::read(file, &self.layout)?;
+        let Recording { devices, remarks } = Recording::read(file, &self.layout)?;
         ensure!(devices.iter().any(|(_, samples)| !samples.is_empty()), "the file has no readings");
-        warnings.iter().for_each(console::warning);
+        console::remarks(&remarks);
         Ok(devices.into_iter().map(|(name, samples)| (name, Script::Recorded(samples))).collect())
     }
 }

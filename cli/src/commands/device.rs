@@ -106,6 +106,7 @@ impl Action {
             }
             Self::Import { file, class, tag_column, out } => {
                 let roster = Roster::read_tagged(&file, class.as_deref(), &tag_column)?;
+                console::remarks(&roster.remarks);
                 let progress = console::progress("enrolling");
                 let enrolled = gateway.import_devices(&roster.devices, &out, progress);
                 let enrolled = enrolled.map_err(|error| roster.locate(error))?;

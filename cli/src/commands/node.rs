@@ -1,5 +1,6 @@
 //! `node`.
 
+use std::collections::HashSet;
 use std::io::BufReader;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,9 +11,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use fyber::Sample;
 use fyber::files::with_suffix;
 use fyber::host::{self, Endpoint, Network, Patience, RetainedFile, Runner};
-use fyber::input::lines::{Lines, Reply};
+use fyber::input::lines::{Lines, LocalTimes, Reply};
 use fyber::input::stdin::StoppableStdin;
+use fyber::input::text::look_alike;
 use fyber::input::time::parse_duration;
+use fyber::input::zone::Zone;
 use fyber::output::count;
 use fyber_node::{MAX_DATAGRAM, MIN_DATAGRAM, Pacing, Queue, RamQueue, Settings, Storage, Suite};
 use tokio::signal::unix::{SignalKind, signal};
@@ -24,6 +27,7 @@ use super::node_program::{Program, Replies};
 use crate::console::{self, Console, Reported};
 
 const MAX_GATEWAYS: usize = 8;
+const MAX_WARNINGS: usize = 100;
 /// About 2,000 readings.
 const QUEUE_BYTES: usize = 64 << 10;
 /// Readings parsed while the node is busy, so that its records leave full.
@@ -95,6 +99,9 @@ pub(super) struct Node {
     /// Fail a command, or reject a setting, that has had no reply for this long
     #[arg(long, value_name = "S", default_value = "300", value_parser = parse_duration, requires = "replies")]
     reply_timeout: Duration,
+    /// The zone of times that name none, such as Europe/Berlin or -05:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    time_zone: Option<Zone>,
     /// The firmware version to declare, of at most 32 bytes
     #[arg(long, value_name = "TEXT", default_value = concat!("fyber ", env!("CARGO_PKG_VERSION")))]
     firmware: String,
@@ -181,7 +188,9 @@ impl Node {
         let flag = bad_input.clone();
         let (stdin, stop) = StoppableStdin::new()?;
         let (replier, replies) = self.replies.then(|| mpsc::channel(READ_AHEAD)).unzip();
-        std::thread::Builder::new().spawn(move || read_input(stdin, &sender, replier, &flag))?;
+        let times = LocalTimes::new(self.time_zone.clone());
+        std::thread::Builder::new()
+            .spawn(move || read_input(stdin, times, &sender, replier, &flag))?;
 
         let replies = replies.map(|lines| Replies::new(lines, self.reply_timeout));
         let program = &mut Program::new(console, replies);
@@ -240,6 +249,7 @@ async fn count_rest(input: &mut Receiver<Sample>) -> (u64, bool) {
 /// Passes on the readings and replies of standard input. A bad line is reported, and costs no other.
 fn read_input(
     stdin: StoppableStdin,
+    mut times: LocalTimes,
     readings: &Sender<Sample>,
     replies: Option<Sender<Reply>>,
     bad_input: &AtomicBool,
@@ -249,9 +259,10 @@ fn read_input(
         console::error(&error);
     };
     let mut lines = Lines::new(BufReader::new(stdin));
+    let mut warned_of = HashSet::new();
     while let Ok(Some(line)) = lines.read().context("cannot read standard input").map_err(report) {
         let samples = match (line.reply(), &replies) {
-            (Ok(None), _) => line.samples(),
+            (Ok(None), _) => line.samples(&mut times),
             (_, None) => Err(anyhow!("a reply needs --replies")),
             (Err(cause), _) => Err(cause),
             (Ok(Some(reply)), Some(to)) => {
@@ -260,6 +271,12 @@ fn read_input(
         };
         let samples = samples.with_context(|| format!("standard input, line {}", line.number));
         for sample in samples.map_err(report).unwrap_or_default() {
+            if let Some(warning) = look_alike(&sample.name)
+                && warned_of.len() < MAX_WARNINGS
+                && warned_of.insert(Arc::clone(&sample.name))
+            {
+                console::warning(format_args!("standard input, line {}: {warning}", line.number));
+            }
             if readings.blocking_send(sample).is_err() {
                 return;
             }

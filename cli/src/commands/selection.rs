@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use fyber::input::roster::Roster;
-use fyber::input::text::tidy;
+use fyber::input::text;
 use fyber_gateway::{Gateway, Selector, Tag};
+
+use crate::console;
 
 /// A name as a table's would be read, so that both find the same device.
 pub(super) fn device_name(text: &str) -> Result<String> {
-    Ok(tidy(text))
+    Ok(text::device_name(text))
 }
 
 /// Ways to select devices other than by their names.
@@ -41,7 +43,8 @@ pub(super) fn group() -> clap::ArgGroup {
 impl Criteria {
     pub(super) fn resolve(self) -> Result<Devices> {
         if let Some(file) = self.file {
-            let devices = Roster::read_selection(&file)?.devices;
+            let Roster { devices, remarks, .. } = Roster::read_selection(&file)?;
+            console::remarks(&remarks);
             return Ok(Devices::Named(devices.into_iter().map(|device| device.name).collect()));
         }
         let mut selector = Selector::default();

@@ -1,5 +1,6 @@
 //! Readings as JSON, one to a line or in SenML packs: the input of `fyber node`.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -8,14 +9,51 @@ use fyber_node::Time;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::number::Number;
-use super::{senml, text, time};
+use super::time::Written;
+use super::zone::Zone;
+use super::{json, senml, text};
 use crate::Sample;
 
 /// The most bytes in a line, or in a SenML pack of several.
 pub const MAX_LINE: usize = 1 << 20;
 const EXAMPLE: &str = r#"{"name":"temperature","value":21.5,"unit":"Cel"}"#;
 const REPLY: &str = r#"{"reply":1,"ok":true,"result":"opened"}"#;
+
+const ARRAY: &str = "readings go one to a line, not in a JSON array, which is taken for a SenML pack; \
+                     `jq -c '.[]'` converts one";
+/// Past this many sensors, the order of their times starts afresh.
+const MAX_SERIES: usize = 4096;
+
+/// Dates the readings of one stream.
+#[derive(Debug, Default)]
+pub struct LocalTimes {
+    zone: Option<Zone>,
+    /// Each sensor's last time, to tell the two halves of a repeated hour apart.
+    latest: HashMap<String, i64>,
+}
+
+impl LocalTimes {
+    /// Times that name no zone are in this one, or else in UTC.
+    pub fn new(zone: Option<Zone>) -> Self {
+        Self { zone, latest: HashMap::new() }
+    }
+
+    fn read(&mut self, sensor: &str, json: &str) -> Result<Time> {
+        if json == "null" {
+            return Ok(Time::Unknown);
+        }
+        let text = serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
+        let written = Written::parse(&text, None)?;
+        let Some(zone) = &self.zone else { return Ok(Time::Unix(written.millis)) };
+        let sensor = &sensor[..sensor.floor_char_boundary(fyber_proto::MAX_NAME)];
+        let millis = zone.resolve(written, self.latest.get(sensor).copied())?;
+        if self.latest.len() == MAX_SERIES {
+            self.latest.clear();
+        }
+        self.latest.insert(sensor.to_owned(), millis);
+        Ok(Time::Unix(millis))
+    }
+}
 
 /// Cuts a stream at CR, LF or both, and holds no more than one line of it.
 #[derive(Debug)]
@@ -49,7 +87,8 @@ impl<R: BufRead> Lines<R> {
         let mut pack = senml::Extent::default();
         let mut open = start.trim_ascii_start().starts_with(b"[") && pack.is_open_after(start);
         while open && let Some(next) = self.read_one()? {
-            if pack.is_cut_off_by(next.unmarked()) || next.is_plain_reading() {
+            let starts_anew = next.is_plain_reading() && !is_array_of_readings(line.unmarked());
+            if pack.is_cut_off_by(next.unmarked()) || starts_anew {
                 self.ahead = Some(next);
                 break;
             }
@@ -163,7 +202,7 @@ impl Line {
     }
 
     /// The readings on this line: none if it is blank.
-    pub fn samples(&self) -> Result<Vec<Sample>> {
+    pub fn samples(&self, times: &mut LocalTimes) -> Result<Vec<Sample>> {
         ensure!(self.bytes.len() <= MAX_LINE, "longer than the limit of {MAX_LINE} bytes");
         let line = str::from_utf8(&self.bytes).ok().context("not UTF-8")?;
         let line = line.trim_start_matches('\u{feff}').trim();
@@ -171,19 +210,30 @@ impl Line {
             return Ok(Vec::new());
         }
         if line.starts_with('[') {
+            ensure!(line != "[" && !is_array_of_readings(line.as_bytes()), ARRAY);
             return senml::samples(line, Timestamp::now());
         }
         ensure!(line.starts_with('{'), "expected one JSON object, such as {EXAMPLE}");
-        let fields: Fields<'_> = serde_json::from_str(line).map_err(explain)?;
+        let fields: Fields<'_> = serde_json::from_str(line)
+            .map_err(|error| json::not_a_number(line, &error).unwrap_or_else(|| explain(error)))?;
+        let mut time =
+            |json: &str| times.read(&fields.name, json).with_context(|| format!("time {json:.64}"));
         let sample = Sample {
             name: text::tidy(&fields.name).into(),
             value: parse_value(fields.value.get())?,
             unit: fields.unit.as_deref().unwrap_or_default().trim().into(),
-            time: fields.time.map_or(Ok(Time::Age(0)), |time| parse_time(time.get()))?,
+            time: fields.time.map_or(Ok(Time::Age(0)), |json| time(json.get()))?,
         };
         sample.as_reading().check()?;
         Ok(vec![sample])
     }
+}
+
+/// Whether the list that `pack` begins has a plain reading as its first entry.
+fn is_array_of_readings(pack: &[u8]) -> bool {
+    let entries = pack.trim_ascii_start().get(1..).unwrap_or_default();
+    let mut entries = serde_json::Deserializer::from_slice(entries).into_iter::<Fields<'_>>();
+    entries.next().is_some_and(|first| first.is_ok())
 }
 
 /// The parser's message, without its line number, which is always 1.
@@ -202,19 +252,9 @@ fn parse_value(json: &str) -> Result<Value> {
     Ok(match json.chars().next() {
         Some('t' | 'f') => Value::Boolean(json == "true"),
         Some('"') => Value::Text(serde_json::from_str(json).map_err(explain)?),
-        Some('-' | '0'..='9') => Number::from_literal(json)
-            .context("the value does not fit a 64-bit number; put it in quotation marks")?
-            .into(),
+        Some('-' | '0'..='9') => json::number(json)?.into(),
         _ => bail!("the value must be a number, true, false or text"),
     })
-}
-
-fn parse_time(json: &str) -> Result<Time> {
-    if json == "null" {
-        return Ok(Time::Unknown);
-    }
-    let text = serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
-    time::parse_time(&text, None).map(Time::Unix).with_context(|| format!("time {json:.64}"))
 }
 
 #[cfg(test)]
@@ -222,7 +262,7 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Result<Sample, String> {
-        let samples = Line { number: 1, bytes: line.into() }.samples();
+        let samples = Line { number: 1, bytes: line.into() }.samples(&mut LocalTimes::default());
         samples.map(|mut samples| samples.remove(0)).map_err(|error| format!("{error:#}"))
     }
 
@@ -253,10 +293,29 @@ mod tests {
         let input = input.join("\r\n");
         let mut lines = Lines::new(input.as_bytes());
         let lines = std::iter::from_fn(|| lines.read().unwrap());
-        let counts = lines.map(|line| (line.number, line.samples().ok().map(|all| all.len())));
+        let counts = lines.map(|line| {
+            (line.number, line.samples(&mut LocalTimes::default()).ok().map(|all| all.len()))
+        });
         let expected =
             [(1, Some(2)), (4, None), (5, Some(1)), (6, None), (7, None), (8, Some(1)), (9, None)];
         assert_eq!(counts.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn an_array_of_readings_is_one_bad_line() {
+        let input = "[\n {\"name\":\"a\",\"value\":1},\n {\"name\":\"a\",\"value\":2}\n]\n";
+        let mut lines = Lines::new(input.as_bytes());
+        let error = lines.read().unwrap().unwrap().samples(&mut LocalTimes::default()).unwrap_err();
+        assert!(error.to_string().contains("not in a JSON array"), "{error}");
+        assert!(lines.read().unwrap().is_none());
+    }
+
+    #[test]
+    fn each_sensor_passes_the_repeated_hour_for_itself() {
+        let mut times = LocalTimes::new(Some("Europe/Berlin".parse().unwrap()));
+        let read = ["a", "b", "a"].map(|name| times.read(name, r#""2024-10-27 02:30""#).unwrap());
+        let first = 1_729_989_000_000;
+        assert_eq!(read, [first, first, first + 3_600_000].map(Time::Unix));
     }
 
     #[test]
@@ -276,9 +335,14 @@ mod tests {
             (r#"{"name":"t"}"#, "missing field `value`"),
             (r#"{"name":"t","value":1,"units":"Cel"}"#, "unknown field `units` at column"),
             (r#"{"name":"t","value":null}"#, "must be a number"),
-            (r#"{"name":"t","value":NaN}"#, "expected value at column 21"),
-            (r#"{"name":"t","value":1e999}"#, "does not fit"),
-            (r#"{"name":"t","value":9223372036854775808}"#, "does not fit"),
+            (r#"{"name":"t","value":NaN}"#, "NaN is no number in JSON"),
+            (r#"{"name":"nan","value":nan}"#, "nan is no number"),
+            (r#"{"name":"t","value": -Infinity}"#, "-Infinity is no number"),
+            (r#"[{"n":"a","v":1},{"n":"t","v":inf}]"#, "inf is no number"),
+            (r#"{"name":"nan","value":x}"#, "expected value at column 23"),
+            (r#"{"name":"t","value":1e999}"#, "beyond the range of a 64-bit float"),
+            (r#"{"name":"t","value":9223372036854775808}"#, "a signed 64-bit integer"),
+            (r#"[{"name":"t","value":1}]"#, "not in a JSON array"),
             (r#"{"name":"","value":1}"#, "a name must have"),
             (r#"{"name":"t","value":1,"time":"01/02/2024"}"#, "ambiguous"),
         ] {

@@ -48,6 +48,14 @@ pub enum Spelling {
 }
 
 impl Spelling {
+    /// The decimal mark that it gives away.
+    pub fn mark(self) -> Option<DecimalMark> {
+        match self {
+            Self::Clear(_, mark) => mark,
+            _ => None,
+        }
+    }
+
     /// Reads `cell` both ways.
     pub fn of(cell: &str) -> Self {
         match (parse(cell, '.', ','), parse(cell, ',', '.')) {
@@ -60,12 +68,18 @@ impl Spelling {
     }
 }
 
-/// Whether `cell` is digits whose leading zeros a number would lose, as in a serial number.
-pub fn is_serial(cell: &str) -> bool {
-    cell.len() > 1 && cell.starts_with('0') && is_digits(cell)
+/// Refuses the likes of 3.52099E+14, which is all that Excel saves of an IMEI.
+pub fn check_unrounded(cell: &str) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !(cell.to_ascii_uppercase().contains("E+")
+            && cell.replace(',', ".").parse::<f64>().is_ok()),
+        "{cell:?} looks like a serial number that a spreadsheet has rounded; format the column as \
+         text and enter it again"
+    );
+    Ok(())
 }
 
-fn is_digits(text: &str) -> bool {
+pub(super) fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 

@@ -5,10 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fyber_gateway::{Error, MAX_BATCH, NewDevice, Tag, check_device_name};
 
+use super::Remarks;
+use super::number::{Spelling, check_unrounded};
 use super::table::Table;
-use super::text::same_label;
+use super::text::{device_name, has_word, same_label};
 
 const MAX_SELECTION: usize = 1_000_000;
+const CLASS_WORDS: &[&str] = &["clas", "clase", "class", "classe", "classes", "klasse"];
 
 /// The devices in a file, and where each stands in it.
 #[derive(Debug)]
@@ -16,6 +19,8 @@ pub struct Roster {
     table: Table,
     /// One for each row.
     pub devices: Vec<NewDevice>,
+    /// How the file was read.
+    pub remarks: Remarks,
 }
 
 impl Roster {
@@ -41,18 +46,22 @@ impl Roster {
 
     fn from_table(table: Table, default_class: Option<&str>, tag_keys: &[String]) -> Result<Self> {
         let (name_column, class_column) = (table.required_column("name")?, table.column("class")?);
-        // A class column that goes unrecognised would enrol everything in the default class.
-        let is_tag = |name: &str| tag_keys.iter().any(|key| same_label(key, name));
-        let near_miss =
-            table.names().find(|name| name.to_lowercase().contains("clas") && !is_tag(name));
-        if let (None, None, Some(header)) = (class_column, default_class, near_miss) {
-            let place = table.header_place();
-            anyhow::bail!("{place}: rename the column {header:?} to \"class\", or pass --class");
-        }
         let tag_columns = tag_keys.iter().map(|key| Ok((key, table.required_column(key)?)));
         let (tag_columns, mut devices) = (tag_columns.collect::<Result<Vec<_>>>()?, Vec::new());
+        let is_used = |at| {
+            at == name_column || Some(at) == class_column || tag_columns.iter().any(|it| it.1 == at)
+        };
+        let ignored = || (0..table.names().count()).filter(|&at| !is_used(at));
+        // A class column that goes unrecognised would enrol everything in the default class.
+        let near_miss = ignored().find(|&at| may_hold_classes(&table, at));
+        if let (None, None, Some(at)) = (class_column, default_class, near_miss) {
+            let (place, column) = (table.header_place(), table.label(at));
+            anyhow::bail!("{place}: rename the {column} to \"class\", or pass --class");
+        }
+        let mut remarks = table.remarks();
+        remarks.note_ignored(&table, ignored());
         for row in table.rows() {
-            let (name, place) = (row.cell(name_column), table.place(row));
+            let (name, place) = (&*device_name(row.cell(name_column)), table.place(row));
             ensure!(!name.is_empty(), "{place}: the name is missing");
             check_unrounded(name)
                 .and_then(|()| Ok(check_device_name(name)?))
@@ -67,7 +76,14 @@ impl Roster {
             }
             devices.push(device);
         }
-        Ok(Self { table, devices })
+        // A list is often typed by hand, and its last row may well lack a cell that is optional.
+        remarks.warnings.extend(table.cut_row().map(|row| {
+            format!(
+                "{}: the file stops in this row, which lacks cells; check that it is whole",
+                table.place(row)
+            )
+        }));
+        Ok(Self { table, devices, remarks })
     }
 
     /// Adds the file and the line to an error about one of the devices.
@@ -82,12 +98,44 @@ impl Roster {
     }
 }
 
-/// Refuses the likes of 3.52099E+14, which is all that Excel saves of an IMEI.
-fn check_unrounded(cell: &str) -> Result<()> {
-    ensure!(
-        !(cell.contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok()),
-        "{cell:?} looks like a serial number that a spreadsheet has rounded; format the column as \
-         text and enter it again"
-    );
-    Ok(())
+fn may_hold_classes(table: &Table, column: usize) -> bool {
+    let name = table.name(column);
+    let is_word = |cell: &str| {
+        Spelling::of(cell) == Spelling::Text
+            && !["true", "false", "yes", "no"].contains(&&*cell.to_ascii_lowercase())
+    };
+    (has_word(name, CLASS_WORDS)
+        || ["device class", "class name"].iter().any(|it| same_label(name, it)))
+        && table.filled_cells(column).any(is_word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Roster> {
+        Roster::from_table(Table::parse(Path::new("f.csv"), text.as_bytes(), &["name"])?, None, &[])
+    }
+
+    #[test]
+    fn only_a_column_that_may_hold_classes_must_be_renamed() {
+        for heading in ["Device class", "deviceClass", "clas", "Klasse"] {
+            let error = read(&format!("name,{heading}\npump,high\n")).unwrap_err();
+            assert!(error.to_string().contains("rename the column"), "{error}");
+        }
+        let roster = read("name;supports_class_c;classroom\npump;true;B12\n").unwrap();
+        assert_eq!(roster.devices[0].class, None);
+        assert_eq!(
+            roster.remarks.notes,
+            [r#"Ignored: column "supports_class_c", column "classroom"."#]
+        );
+    }
+
+    #[test]
+    fn a_no_break_space_is_a_space_and_a_short_last_row_is_kept() {
+        let roster = read("name,class\nboiler\u{a0}room,high\npump").unwrap();
+        let names: Vec<_> = roster.devices.iter().map(|device| &device.name).collect();
+        assert_eq!(names, ["boiler room", "pump"]);
+        assert!(roster.remarks.warnings[0].starts_with("f.csv, line 3: the file stops"));
+    }
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::number::Number;
-use super::text;
+use super::{json, text};
 use crate::Sample;
 
 /// A smaller time is in seconds from now.
@@ -21,7 +21,9 @@ const VERSION_WITH_SECONDARY_UNITS: u64 = 26;
 /// All the readings in a pack, or none. Times in the future count from `now`.
 pub fn samples(pack: &str, now: Timestamp) -> Result<Vec<Sample>> {
     let records: Vec<Record<'_>> = serde_json::from_str(pack).map_err(|cause| {
-        anyhow!(r#"{cause} of a SenML pack; expected one such as [{{"n":"level","v":1.5}}]"#)
+        json::not_a_number(pack, &cause).unwrap_or_else(|| {
+            anyhow!(r#"{cause} of a SenML pack; expected one such as [{{"n":"level","v":1.5}}]"#)
+        })
     })?;
     let (mut base, mut samples) = (Base::default(), Vec::new());
     for (record, number) in records.iter().zip(1..) {
@@ -50,8 +52,11 @@ impl Record<'_> {
     }
 
     fn number(&self, label: &str) -> Result<Option<Number>> {
-        let bad = || format!("`{label}` must be a number that fits 64 bits");
-        self.json(label).map(|json| Number::from_literal(json).with_context(bad)).transpose()
+        let number = |literal: &str| {
+            ensure!(literal.parse::<f64>().is_ok(), "`{label}` must be a number");
+            json::number(literal).with_context(|| format!("`{label}`"))
+        };
+        self.json(label).map(number).transpose()
     }
 }
 

@@ -5,10 +5,16 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Place;
+
+/// The detector is slow, so it sees only this many bytes beyond the first that is not ASCII.
+const EVIDENCE: usize = 64 << 10;
+/// A Western domain makes the detector prefer Windows-1252. Without it, `µg/m³` passes for Polish.
+const REGION: &[u8] = b"fr";
 
 /// Reads a whole file, unless it has more than `limit` bytes.
 pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
@@ -24,13 +30,12 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Decodes UTF-8, UTF-16 or Windows-1252, and ends every line with `\n`.
-pub fn decode(file: &Path, bytes: &[u8]) -> Result<String> {
+/// The text, with every line ended by `\n`, and the encoding that it had.
+pub fn decode(file: &Path, bytes: &[u8]) -> Result<(String, &'static Encoding)> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         bail!("{} is a workbook or an archive; save the sheet as CSV", file.display());
     }
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
-    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[mark..]);
+    let (text, encoding, damaged) = detect(bytes).decode(bytes);
     // Files that were joined have a byte-order mark in the middle, and DOS ends one with Ctrl-Z.
     let text = text.trim_end_matches('\x1a').replace('\u{feff}', "");
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -41,27 +46,57 @@ pub fn decode(file: &Path, bytes: &[u8]) -> Result<String> {
     if let Some(at) = text.find('\0') {
         bail!("{}: a NUL character; save the file as plain text in UTF-8", place(at));
     }
-    Ok(text)
+    Ok((text, encoding))
 }
 
-fn guess(bytes: &[u8]) -> &'static Encoding {
-    let start = &bytes[..bytes.len().min(1024)];
-    let mostly_zero = |offset| {
-        4 * start.iter().skip(offset).step_by(2).filter(|&&byte| byte == 0).count() > start.len()
-    };
-    // Western text has an accent here and there. Other code pages have whole words above ASCII.
-    let other_script = || bytes.windows(4).any(|run| run.iter().all(|byte| !byte.is_ascii()));
-    match (mostly_zero(0), mostly_zero(1)) {
-        (true, false) => UTF_16BE,
-        (false, true) => UTF_16LE,
-        _ if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) || other_script() => UTF_8,
-        _ => WINDOWS_1252,
+fn detect(bytes: &[u8]) -> &'static Encoding {
+    // The detector knows nothing of UTF-16, which shows in the zero beside a line's end.
+    let line_end = bytes.iter().position(|byte| b"\r\n".contains(byte));
+    if let Some(at) = line_end.filter(|at| bytes.get(at ^ 1) == Some(&0)) {
+        return [UTF_16LE, UTF_16BE][at % 2];
     }
+    let sample = bytes.get(..Encoding::ascii_valid_up_to(bytes) + EVIDENCE);
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(sample.unwrap_or(bytes), sample.is_none());
+    detector.guess(Some(REGION), Utf8Detection::Allow)
 }
 
 /// One spelling for a name: without padding, and with accents composed as most keyboards type them.
 pub fn tidy(name: &str) -> String {
     name.trim().nfc().collect()
+}
+
+/// A device's name. Pasted text brings no-break spaces, which no name may hold.
+pub fn device_name(text: &str) -> String {
+    tidy(&text.replace(is_odd_space, " "))
+}
+
+fn is_odd_space(c: char) -> bool {
+    c != ' ' && c.is_whitespace() && !c.is_control()
+}
+
+/// Names the first character of `text` that looks like a space, or like nothing at all.
+pub fn invisible(text: &str) -> Option<String> {
+    let is_unseen = |c| matches!(c, '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}');
+    let found = text.chars().find(|&c| is_odd_space(c) || is_unseen(c))?;
+    let kind = match found {
+        '\u{a0}' | '\u{202f}' => "a no-break space",
+        _ => "an invisible character",
+    };
+    Some(format!("{kind} (U+{:04X})", u32::from(found)))
+}
+
+/// A warning if a sensor's name could be taken for another's.
+pub fn look_alike(sensor: &str) -> Option<String> {
+    let culprit = invisible(sensor)?;
+    Some(format!(
+        "the name {sensor:?} has {culprit}, so it is another sensor than the one it looks like"
+    ))
+}
+
+/// Whether one of the words in `label` is among `words`, which are in lower case.
+pub fn has_word(label: &str, words: &[&str]) -> bool {
+    label.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
 }
 
 /// Whether two labels differ at most in case, spacing and punctuation, as `Mote-ID` and `mote_id`.
@@ -77,7 +112,7 @@ mod tests {
     use super::*;
 
     fn decoded(bytes: &[u8]) -> Result<String, String> {
-        decode(Path::new("f"), bytes).map_err(|error| error.to_string())
+        decode(Path::new("f"), bytes).map(|(text, _)| text).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -100,10 +135,18 @@ mod tests {
     }
 
     #[test]
+    fn a_lone_unit_is_still_western() {
+        for text in ["Temp °C", "µg/m³", "µS/cm", "ºC", "±", "£", "Œuf", "Ærø", "ESTAÇÃO", "café"]
+        {
+            let text = format!("name\n{text}");
+            assert_eq!(decoded(&encoding_rs::WINDOWS_1252.encode(&text).0).unwrap(), text);
+        }
+    }
+
+    #[test]
     fn what_would_be_misread_is_refused() {
         for (bytes, cause) in [
-            (&b"caf\xc3\xa9\ncaf\xe9\n"[..], "line 2: the encoding is mixed"),
-            (b"name\n\xcf\xe8\xf0\xee\n", "line 2: the encoding is mixed or unknown"),
+            (&b"\xef\xbb\xbfcaf\xc3\xa9\ncaf\xe9\n"[..], "line 2: the encoding is mixed"),
             (b"name\na\nb\0\n", "line 3: a NUL"),
             (b"PK\x03\x04", "workbook"),
         ] {

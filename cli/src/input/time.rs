@@ -1,11 +1,14 @@
 //! Dates, times and durations as people write them. A time without a zone is UTC.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
+
+use super::number::is_digits;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -23,6 +26,26 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// Words that make a column's name speak of a time.
+pub const TIME_WORDS: &[&str] = &[
+    "time",
+    "timestamp",
+    "date",
+    "datetime",
+    "day",
+    "epoch",
+    "unix",
+    "unixtime",
+    "utc",
+    "t",
+    "ts",
+    "at",
+    "created",
+    "datum",
+    "zeit",
+    "zeitstempel",
+    "fecha",
+];
 /// The longest duration accepted: a century.
 const MAX_SECONDS: f64 = 100.0 * 365.25 * 86_400.0;
 
@@ -50,41 +73,115 @@ impl std::error::Error for AmbiguousDate {}
 impl DateOrder {
     /// The order that `text` gives away by a day above 12.
     pub fn shown_by(text: &str) -> Option<Self> {
-        let [first, second, year] = date_fields(split_clock(text).0)?;
+        let text = with_colons(text);
+        let [first, second, year] = date_fields(split_clock(&text).0)?;
         match (first.parse::<u8>().ok()?, second.parse::<u8>().ok()?) {
-            _ if year.len() != 4 => None,
-            (13.., ..=12) => Some(Self::Dmy),
+            // With two digits for the year, the first field may be that.
+            (13.., ..=12) if year.len() == 4 => Some(Self::Dmy),
             (..=12, 13..) => Some(Self::Mdy),
             _ => None,
         }
     }
 }
 
-/// Milliseconds since 1970 for a date with an optional time of day and zone, or for Unix seconds or
-/// milliseconds.
+/// A time as it stands in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written {
+    /// Milliseconds since 1970, taking it for UTC unless it says otherwise.
+    pub millis: i64,
+    /// Whether it names its zone, or needs none.
+    pub has_zone: bool,
+}
+
+impl Written {
+    /// Reads a date with an optional time of day and zone, or Unix seconds or milliseconds.
+    pub fn parse(text: &str, order: Option<DateOrder>) -> Result<Self> {
+        let text = text.trim();
+        let exact = |millis| Self { millis, has_zone: true };
+        let written = match (spell_out_compact(text), text.replace(',', ".").parse()) {
+            (Some(text), _) => parse_calendar(&text, order)?,
+            (None, Ok(number)) => exact(unix_millis(number)?),
+            (None, Err(_)) => match text.parse::<Timestamp>() {
+                Ok(time) => exact(time.as_millisecond()),
+                Err(_) => parse_calendar(&with_colons(text), order)?,
+            },
+        };
+        ensure!(written.millis >= 0, "a time before 1970");
+        Ok(written)
+    }
+}
+
+/// Milliseconds since 1970, for a time that is in UTC unless it says otherwise.
 pub fn parse_time(text: &str, order: Option<DateOrder>) -> Result<i64> {
-    let text = text.trim();
-    let millis = match text.replace(',', ".").parse::<f64>() {
-        Ok(_) if text.len() == 8 && text.starts_with("20") => {
-            midnight(text.parse().context("there is no such date")?)?
+    Written::parse(text, order).map(|written| written.millis)
+}
+
+/// Whether `text` is a time in some order of day and month.
+pub fn is_time(text: &str) -> bool {
+    [DateOrder::Dmy, DateOrder::Mdy].into_iter().any(|order| parse_time(text, Some(order)).is_ok())
+}
+
+/// Whether `text` is a time of day, without a date.
+pub fn is_time_of_day(text: &str) -> bool {
+    !text.is_empty() && is_time(&format!("2000-01-01 {text}"))
+}
+
+/// Whether `text` has a time of day after its date.
+pub fn has_time_of_day(text: &str) -> bool {
+    with_colons(text).contains(':')
+}
+
+/// From 1973 on, seconds and milliseconds can be told apart, and from all that is refused here.
+fn unix_millis(number: f64) -> Result<i64> {
+    match number {
+        1e8..1e11 => Ok((number * 1000.0).round() as i64),
+        1e11..1e14 => Ok(number.round() as i64),
+        1e14..1e17 => bail!("this looks like Unix microseconds; give seconds or milliseconds"),
+        1e17..1e20 => bail!("this looks like Unix nanoseconds; give seconds or milliseconds"),
+        25_569.0..73_051.0 => {
+            bail!("this looks like a spreadsheet's serial date; format it like 2024-01-31 14:30:00")
         }
-        // From 1973 on, seconds and milliseconds can be told apart, and from a spreadsheet's days.
-        Ok(seconds @ 1e8..1e11) => (seconds * 1000.0).round() as i64,
-        Ok(millis @ 1e11..1e14) => millis.round() as i64,
-        Ok(_) => bail!(
-            "a number that is not Unix seconds or milliseconds; if it is a spreadsheet's serial \
-             date, format it like 2024-01-31 14:30:00"
+        0.0..1e8 => bail!(
+            "too small for Unix time; it may count the time since the device started, or come from \
+             a clock that was never set"
         ),
-        Err(_) => match text.parse::<Timestamp>() {
-            Ok(exact) => exact.as_millisecond(),
-            Err(_) => {
-                let (date, clock) = split_clock(text);
-                midnight(parse_date(date, order)?)? + parse_clock(clock)?
-            }
-        },
+        _ => bail!("a number that is not Unix seconds or milliseconds"),
+    }
+}
+
+/// Puts the marks back into 20240131, 202401311430 or 20240131143000. As Unix time, these would be
+/// in the 1970s or six centuries ahead.
+fn spell_out_compact(text: &str) -> Option<String> {
+    let (digits, rest) = text.split_once(' ').unwrap_or((text, ""));
+    if !(is_digits(digits) && digits.starts_with("20")) {
+        return None;
+    }
+    let pair = |at: usize| &digits[at..at + 2];
+    let clock = match (digits.len(), rest) {
+        (8, clock) => clock.to_owned(),
+        (12, "") => format!("{}:{}", pair(8), pair(10)),
+        (14, "") => format!("{}:{}:{}", pair(8), pair(10), pair(12)),
+        _ => return None,
     };
-    ensure!(millis >= 0, "a time before 1970");
-    Ok(millis)
+    Some(with_colons(&format!("{}-{}-{} {clock}", &digits[..4], pair(4), pair(6))).into_owned())
+}
+
+/// Mends a time of day that has dots, as in Finland and Italy: `22/05/2024 18.00.00`.
+fn with_colons(text: &str) -> Cow<'_, str> {
+    let after_date = |&at: &usize| date_fields(&text[..at]).is_some();
+    let mut spaces = text.match_indices(' ').map(|(at, _)| at).take(8);
+    match spaces.find(after_date).map(|at| text.split_at(at)) {
+        Some((date, clock)) if !text.contains(':') => {
+            [date, &clock.replacen('.', ":", 2)].concat().into()
+        }
+        _ => text.into(),
+    }
+}
+
+fn parse_calendar(text: &str, order: Option<DateOrder>) -> Result<Written> {
+    let (date, clock) = split_clock(text);
+    let (midnight, clock) = (midnight(parse_date(date, order)?)?, parse_clock(clock)?);
+    Ok(Written { millis: midnight + clock.millis, ..clock })
 }
 
 fn midnight(date: Date) -> Result<i64> {
@@ -120,10 +217,10 @@ fn parse_date(date: &str, order: Option<DateOrder>) -> Result<Date> {
     } else if first.len() == 4 {
         (first, second, third)
     } else {
-        // Nobody puts the month first between dots. A two-digit year might stand at either end.
+        // Few put the month first between dots. A two-digit year might stand at either end.
         let day_first = is_month(second) || date.contains('.') || first == second;
         let evident = (day_first && third.len() == 4).then_some(DateOrder::Dmy);
-        match evident.or(order).or(DateOrder::shown_by(date)).ok_or(AmbiguousDate)? {
+        match order.or(DateOrder::shown_by(date)).or(evident).ok_or(AmbiguousDate)? {
             DateOrder::Mdy if !is_month(second) => (third, first, second),
             _ => (third, second, first),
         }
@@ -140,10 +237,10 @@ fn parse_date(date: &str, order: Option<DateOrder>) -> Result<Date> {
     Date::new(century + year, month, day).context("there is no such date")
 }
 
-/// Milliseconds from midnight UTC to a time such as `2:30:15.5 PM +01:00`.
-fn parse_clock(clock: &str) -> Result<i64> {
+/// A time such as `2:30:15.5 PM +01:00`, counted from midnight.
+fn parse_clock(clock: &str) -> Result<Written> {
     if clock.is_empty() {
-        return Ok(0);
+        return Ok(Written { millis: 0, has_zone: false });
     }
     let end = clock.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c));
     let (digits, rest) = clock.split_at(end.unwrap_or(clock.len()));
@@ -156,13 +253,14 @@ fn parse_clock(clock: &str) -> Result<i64> {
         Some(("PM", zone)) => (time.hour() % 12 + 12, zone),
         _ => (time.hour(), &*rest),
     };
-    let offset = parse_zone(zone.trim()).context("unknown zone; write it like +01:00 or Z")?;
+    let offset = parse_offset(zone.trim()).context("unknown zone; write it like +01:00 or Z")?;
     let minutes = i64::from(hours) * 60 + i64::from(time.minute()) - offset;
-    Ok((minutes * 60 + i64::from(time.second())) * 1000 + i64::from(time.millisecond()))
+    let millis = (minutes * 60 + i64::from(time.second())) * 1000 + i64::from(time.millisecond());
+    Ok(Written { millis, has_zone: !zone.trim().is_empty() })
 }
 
 /// Minutes east of Greenwich.
-fn parse_zone(zone: &str) -> Option<i64> {
+pub(super) fn parse_offset(zone: &str) -> Option<i64> {
     let zone = ["UTC", "GMT", "Z"].iter().find_map(|utc| zone.strip_prefix(utc)).unwrap_or(zone);
     let (sign, digits) = match zone.split_at_checked(1) {
         None if zone.is_empty() => return Some(0),
@@ -230,6 +328,13 @@ mod tests {
             "13-Feb-2015 14:20",
             "February 13, 2015, 2:20 pm",
             "Fri, 13 Feb 2015 15:20:00 GMT+1",
+            "13.02.2015 14.20",
+            "13/02/2015 2.20.00 PM",
+            "02.13.2015 14:20",
+            "02/13/15 14:20",
+            "201502131420",
+            "20150213142000",
+            "20150213 14:20",
             "1423837200",
             "1423837200000",
         ] {
@@ -247,6 +352,26 @@ mod tests {
         let in_order = |order| parse_time("01/02/24", Some(order)).unwrap();
         assert_eq!(in_order(DateOrder::Dmy), parse_time("2024-02-01", None).unwrap());
         assert_eq!(in_order(DateOrder::Mdy), parse_time("20240102", None).unwrap());
+    }
+
+    #[test]
+    fn an_order_that_is_given_holds_between_dots_too() {
+        let given = parse_time("05.02.2024", Some(DateOrder::Mdy)).unwrap();
+        assert_eq!(given, parse_time("2024-05-02", None).unwrap());
+    }
+
+    #[test]
+    fn a_number_that_is_no_time_is_told_what_it_looks_like() {
+        for (number, cause) in [
+            ("14", "since the device started"),
+            ("42037.59", "serial date"),
+            ("1714644000000000", "microseconds"),
+            ("1714644000000000000", "nanoseconds"),
+            ("20241302103000", "no such date"),
+        ] {
+            let error = parse_time(number, None).unwrap_err().to_string();
+            assert!(error.contains(cause), "{number}: {error}");
+        }
     }
 
     #[test]

@@ -103,3 +103,23 @@ fn rows_that_r_has_named_replay_exactly() {
     let names = ["Temperature", "Humidity", "Light", "CO2", "HumidityRatio", "Occupancy"];
     replays_exactly("occupancy.csv", None, &names.into_iter().zip(2..).collect::<Vec<_>>());
 }
+
+#[test]
+fn an_export_of_readings_replays_as_it_was() {
+    let site = Site::empty();
+    site.write(
+        "logger.csv",
+        "stamp,mote,level,state\nlocal,,m,\n2024-05-02 10:00,a,1.234,-off\n2024-05-02 10:00,b,-2,007\n",
+    );
+    site.run("demo --replay logger.csv --device-column mote --time-zone -05:00 --dir first");
+    let sorted = |dir| {
+        let csv = site.run(&format!("readings --csv --dir {dir}"));
+        let mut lines: Vec<_> = csv.lines().map(str::to_owned).collect();
+        lines[1..].sort();
+        lines.join("\n") + "\n"
+    };
+    assert!(sorted("first").contains("a,level,1.234,m,2024-05-02T15:00:00"), "{}", sorted("first"));
+    site.write("export.csv", sorted("first"));
+    site.run("demo --replay export.csv --dir second");
+    assert_eq!(sorted("second"), sorted("first"));
+}

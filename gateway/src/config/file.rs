@@ -28,8 +28,20 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config> {
         .map_err(|error| Fault { at: error.span(), cause: explain(error.message()) });
     file.and_then(File::check).map_err(|Fault { at, cause }| {
         let line = at.map(|at| 1 + text.bytes().take(at.start).filter(|&b| b == b'\n').count());
-        Error::bad_file(path, line, cause)
+        let unseen = line.and_then(|line| text.lines().nth(line - 1)).and_then(unseen_character);
+        Error::bad_file(path, line, cause + &unseen.unwrap_or_default())
     })
+}
+
+/// Text that is pasted from a web page has characters that an editor does not show.
+fn unseen_character(line: &str) -> Option<String> {
+    let is_unseen = |&c: &char| {
+        c.is_whitespace() && !c.is_ascii()
+            || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
+    };
+    let found = line.chars().find(is_unseen)?;
+    let kind = if found == '\u{a0}' { "a no-break space" } else { "an invisible character" };
+    Some(format!(" (the line has {kind}, U+{:04X}; type it again)", u32::from(found)))
 }
 
 /// Puts the parser's message in a user's terms.
@@ -344,6 +356,7 @@ mod tests {
             ("[updates]\nmax_size = \"lots\"", "line 2: \"lots\" is not a size"),
             ("[limits]\njobs = 0", "line 2: expected 1 to"),
             ("[limits]\n\njobs = ", "line 3: "),
+            ("default_class\u{a0}= \"standard\"", "a no-break space, U+00A0"),
         ] {
             let message = parse(text).unwrap_err().to_string();
             assert!(message.starts_with("fyber.toml") && message.contains(expected), "{message}");

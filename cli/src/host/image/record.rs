@@ -87,7 +87,7 @@ fn read(path: &Path) -> Result<Contents> {
         let path = path.display();
         format!("{path} is damaged; remove it, and give the image's sequence with --sequence")
     };
-    let text = decode(path, &read_bytes(path, MAX_FILE)?).with_context(damaged)?;
+    let (text, _) = decode(path, &read_bytes(path, MAX_FILE)?).with_context(damaged)?;
     let Head { format } = serde_json::from_str(&text).with_context(damaged)?;
     ensure!(format <= FORMAT, "{} has a newer format than this program reads", path.display());
     serde_json::from_str(&text).with_context(damaged)

@@ -9,7 +9,10 @@ use super::layout::Layout;
 use crate::input::text::decode;
 
 pub(super) fn read(path: &Path, file: &[u8]) -> Result<Layout> {
-    let text = decode(path, file).ok().filter(|text| text.trim_start().starts_with(':'));
+    let text = decode(path, file)
+        .ok()
+        .map(|(text, _)| text)
+        .filter(|text| text.trim_start().starts_with(':'));
     let text = text.context("it is neither ELF nor Intel HEX; --raw signs any file as it is")?;
     let mut reader = Reader::default();
     for (index, line) in text.lines().map(str::trim).enumerate() {

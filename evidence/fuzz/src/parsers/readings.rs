@@ -3,7 +3,7 @@
 use std::io::BufReader;
 
 use fyber::Sample;
-use fyber::input::lines::Lines;
+use fyber::input::lines::{Lines, LocalTimes};
 use fyber::input::number::{Number, Spelling};
 use fyber::input::time::{DateOrder, parse_duration, parse_time, parse_time_or_age};
 use fyber_fuzz::reach;
@@ -53,7 +53,7 @@ fn read(bytes: &[u8], chunk: usize) -> Vec<(u64, Option<Vec<Sample>>)> {
     let mut lines = Lines::new(BufReader::with_capacity(chunk, bytes));
     let lines = std::iter::from_fn(|| lines.read().ok()?);
     let lines = lines.inspect(|line| drop(line.reply()));
-    lines.map(|line| (line.number, line.samples().ok())).collect()
+    lines.map(|line| (line.number, line.samples(&mut LocalTimes::default()).ok())).collect()
 }
 
 fn lines(bytes: &[u8]) {
