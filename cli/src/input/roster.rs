@@ -7,11 +7,10 @@ use fyber_gateway::{Error, MAX_BATCH, NewDevice, Tag, check_device_name};
 
 use super::Remarks;
 use super::number::{Spelling, check_unrounded};
-use super::table::Table;
-use super::text::{device_name, has_word, same_label};
+use super::table::{Expected, Table};
+use super::text::device_name;
 
 const MAX_SELECTION: usize = 1_000_000;
-const CLASS_WORDS: &[&str] = &["clas", "clase", "class", "classe", "classes", "klasse"];
 
 /// The devices in a file, and where each stands in it.
 #[derive(Debug)]
@@ -36,12 +35,12 @@ impl Roster {
         default_class: Option<&str>,
         tag_columns: &[String],
     ) -> Result<Self> {
-        Self::from_table(Table::read(file, &["name"], MAX_BATCH)?, default_class, tag_columns)
+        Self::from_table(Table::read(file, at_most(MAX_BATCH))?, default_class, tag_columns)
     }
 
     /// Reads the names of devices that are enrolled already, which may be more than one batch.
     pub fn read_selection(file: &Path) -> Result<Self> {
-        Self::from_table(Table::read(file, &["name"], MAX_SELECTION)?, Some(""), &[])
+        Self::from_table(Table::read(file, at_most(MAX_SELECTION))?, Some(""), &[])
     }
 
     fn from_table(table: Table, default_class: Option<&str>, tag_keys: &[String]) -> Result<Self> {
@@ -98,15 +97,17 @@ impl Roster {
     }
 }
 
+fn at_most(max_rows: usize) -> Expected<'static> {
+    Expected { max_rows, ..Expected::names(&["name"]) }
+}
+
 fn may_hold_classes(table: &Table, column: usize) -> bool {
-    let name = table.name(column);
+    let name = table.name(column).to_lowercase().replace("classroom", "");
     let is_word = |cell: &str| {
         Spelling::of(cell) == Spelling::Text
             && !["true", "false", "yes", "no"].contains(&&*cell.to_ascii_lowercase())
     };
-    (has_word(name, CLASS_WORDS)
-        || ["device class", "class name"].iter().any(|it| same_label(name, it)))
-        && table.filled_cells(column).any(is_word)
+    (name.contains("clas") || name.contains("klass")) && table.filled_cells(column).any(is_word)
 }
 
 #[cfg(test)]
@@ -114,12 +115,16 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Roster> {
-        Roster::from_table(Table::parse(Path::new("f.csv"), text.as_bytes(), &["name"])?, None, &[])
+        Roster::from_table(
+            Table::parse(Path::new("f.csv"), text.as_bytes(), at_most(9))?,
+            None,
+            &[],
+        )
     }
 
     #[test]
     fn only_a_column_that_may_hold_classes_must_be_renamed() {
-        for heading in ["Device class", "deviceClass", "clas", "Klasse"] {
+        for heading in ["Device class", "SecurityClass", "clas", "Klasse"] {
             let error = read(&format!("name,{heading}\npump,high\n")).unwrap_err();
             assert!(error.to_string().contains("rename the column"), "{error}");
         }

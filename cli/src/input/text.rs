@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Place;
@@ -42,6 +42,11 @@ pub fn decode(file: &Path, bytes: &[u8]) -> Result<(String, &'static Encoding)> 
     let place = |at: usize| Place { file, line: 1 + text[..at].matches('\n').count() };
     if let Some(at) = text.find('\u{fffd}').filter(|_| damaged) {
         bail!("{}: the encoding is mixed or unknown; save the file as UTF-8", place(at));
+    }
+    if encoding == WINDOWS_1252 && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) {
+        let good = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let place = Place { file, line: 1 + good.matches('\n').count() };
+        bail!("{place}: the encoding is mixed; save the file as UTF-8");
     }
     if let Some(at) = text.find('\0') {
         bail!("{}: a NUL character; save the file as plain text in UTF-8", place(at));
@@ -96,7 +101,12 @@ pub fn look_alike(sensor: &str) -> Option<String> {
 
 /// Whether one of the words in `label` is among `words`, which are in lower case.
 pub fn has_word(label: &str, words: &[&str]) -> bool {
-    label.to_lowercase().split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
+    let chars: Vec<_> = label.chars().collect();
+    // `createdAt` has two.
+    let parts = chars.chunk_by(|a, b| {
+        a.is_alphanumeric() && b.is_alphanumeric() && !(a.is_lowercase() && b.is_uppercase())
+    });
+    parts.map(|part| String::from_iter(part).to_lowercase()).any(|word| words.contains(&&*word))
 }
 
 /// Whether two labels differ at most in case, spacing and punctuation, as `Mote-ID` and `mote_id`.
@@ -139,7 +149,7 @@ mod tests {
         for text in ["Temp °C", "µg/m³", "µS/cm", "ºC", "±", "£", "Œuf", "Ærø", "ESTAÇÃO", "café"]
         {
             let text = format!("name\n{text}");
-            assert_eq!(decoded(&encoding_rs::WINDOWS_1252.encode(&text).0).unwrap(), text);
+            assert_eq!(decoded(&WINDOWS_1252.encode(&text).0).unwrap(), text);
         }
     }
 
@@ -147,6 +157,7 @@ mod tests {
     fn what_would_be_misread_is_refused() {
         for (bytes, cause) in [
             (&b"\xef\xbb\xbfcaf\xc3\xa9\ncaf\xe9\n"[..], "line 2: the encoding is mixed"),
+            (b"caf\xc3\xa9\ncaf\xe9\n", "line 2: the encoding is mixed"),
             (b"name\na\nb\0\n", "line 3: a NUL"),
             (b"PK\x03\x04", "workbook"),
         ] {

@@ -39,10 +39,15 @@ impl std::fmt::Display for Zone {
 impl Zone {
     /// The zone in a column's name, such as `Date Time, GMT-05:00` or `Time (Europe/Berlin)`.
     pub fn named_in(label: &str) -> Option<Self> {
-        let label = label.replace('\u{2212}', "-").replace(" +", "+").replace(" -", "-");
-        let is_zone =
-            |word: &&str| word.contains('/') || word.contains("UTC") || word.contains("GMT");
+        let label = label.replace('\u{2212}', "-").replace("+ ", "+").replace("- ", "-");
+        let label = label.replace(" +", "+").replace(" -", "-");
+        let is_zone = |word: &&str| {
+            word.contains('/')
+                || word.starts_with(['+', '-']) && word.contains(':')
+                || ["UTC", "GMT"].iter().any(|utc| word.to_ascii_uppercase().starts_with(utc))
+        };
         let words = label.split([' ', ',', '(', ')', '[', ']']);
+        let words = words.flat_map(|word| [word, word.rsplit('_').next().unwrap_or(word)]);
         words.filter(is_zone).find_map(|word| word.parse().ok())
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fyber_node::Time;
@@ -19,6 +20,9 @@ use crate::input::zone::Zone;
 /// From 2001 to 2100. A column's name must speak of a time too, or any large count would pass for one.
 const LIKELY_MILLIS: std::ops::Range<i64> = 1_000_000_000_000..4_102_444_800_000;
 
+/// How many cells show what a column holds.
+const SAMPLE: usize = 10;
+
 pub(super) struct Clock {
     /// None, one, or those of a date and a time of day.
     columns: Vec<usize>,
@@ -29,7 +33,12 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub(super) fn find(table: &Table, layout: &Layout, remarks: &mut Remarks) -> Result<Self> {
+    pub(super) fn find(
+        table: &Table,
+        layout: &Layout,
+        units: &[Arc<str>],
+        remarks: &mut Remarks,
+    ) -> Result<Self> {
         let columns = match &layout.time_column[..] {
             [] => find_columns(table, layout)?,
             [none] if none == "none" && table.column(none)?.is_none() => Vec::new(),
@@ -49,7 +58,11 @@ impl Clock {
         let dates = || columns.first().into_iter().flat_map(|&at| table.filled_cells(at));
         let order =
             layout.date_order.or_else(|| unanimous(dates().filter_map(DateOrder::shown_by)));
-        let in_header = || columns.iter().find_map(|&at| Zone::named_in(table.name(at)));
+        let in_header = || {
+            columns.iter().find_map(|&at| {
+                Zone::named_in(table.name(at)).or_else(|| Zone::named_in(&units[at]))
+            })
+        };
         let is_past_hour = |cell: &str| {
             cell.len() == 10
                 && parse_time(cell, None).is_ok_and(|as_unix| as_unix > now())
@@ -79,7 +92,8 @@ impl Clock {
         let written = rows.iter().map(|row| self.parse(row).with_context(|| place(row)));
         let written: Vec<_> = written.collect::<Result<_>>()?;
         let mut known: Vec<_> = (0..rows.len()).filter_map(|at| Some((at, written[at]?))).collect();
-        if known.first().map(|(_, time)| time.millis) > known.last().map(|(_, time)| time.millis) {
+        let steps = known.windows(2).map(|pair| (pair[1].1.millis - pair[0].1.millis).signum());
+        if steps.sum::<i64>() < 0 {
             known.reverse();
         }
         remarks.notes.push(self.describe(table, known.iter().any(|(_, time)| !time.has_zone)));
@@ -92,15 +106,15 @@ impl Clock {
                 Some(zone) => zone.resolve(time, *previous).with_context(|| place(row))?,
                 None => time.millis,
             };
-            if self.zone.is_none() && !time.has_zone && *previous >= Some(millis) {
+            if !time.has_zone && *previous >= Some(millis) {
                 first_step_back.get_or_insert(row);
             }
             (times[at], *previous) = (Time::Unix(millis), Some(millis));
         }
         remarks.warnings.extend(first_step_back.map(|row| {
             format!(
-                "{} repeats or goes back; for a local clock that ends summer time there, pass \
-                 --time-zone, and for several devices, --device-column",
+                "{} repeats or goes back; a local clock that ends summer time there needs its \
+                 --time-zone, and several devices need --device-column",
                 place(row)
             )
         }));
@@ -148,12 +162,19 @@ fn find_columns(table: &Table, layout: &Layout) -> Result<Vec<usize>> {
         named.into_iter().flatten().partition(holds_times_of_day);
 
     let speaks_of_time = |at| table.name(at).is_empty() || has_word(table.name(at), TIME_WORDS);
-    let holds_times = |&at: &usize| match first_cell(at) {
-        cell if has_time_of_day(cell) => is_time(cell),
-        cell if cell.parse::<f64>().is_ok() => {
-            speaks_of_time(at) && parse_time(cell, None).is_ok_and(|it| LIKELY_MILLIS.contains(&it))
+    // One that only begins as a time is then refused with its cause, rather than passed over.
+    let is_a_time = |at, cell: &str| match cell.parse::<f64>() {
+        Ok(number) => {
+            speaks_of_time(at)
+                && (number >= 1e15
+                    || parse_time(cell, None).is_ok_and(|it| LIKELY_MILLIS.contains(&it)))
         }
-        cell => speaks_of_time(at) && is_time(cell),
+        Err(_) if speaks_of_time(at) => is_time(cell.trim_end_matches(char::is_alphabetic)),
+        Err(_) => has_time_of_day(cell) && is_time(cell),
+    };
+    let holds_times = |&at: &usize| {
+        let sample = || table.filled_cells(at).take(SAMPLE);
+        2 * sample().filter(|cell| is_a_time(at, cell)).count() >= sample().count().max(1)
     };
     let found =
         if dates.is_empty() { columns().filter(holds_times).collect() } else { vec![dates[0]] };
@@ -169,8 +190,8 @@ fn find_columns(table: &Table, layout: &Layout) -> Result<Vec<usize>> {
         ),
     };
     // Under another name, only colons tell a time of day from a number such as 18.30.
-    let is_beside = |at: &usize| first_cell(*at).contains(':') && holds_times_of_day(at);
-    let beside = Some(date + 1).filter(|_| dates.is_empty()).filter(is_beside);
+    let others = columns().filter(|&at| first_cell(at).contains(':')).filter(holds_times_of_day);
+    let beside = others.min_by_key(|at| at.abs_diff(date));
     let is_a_day = is_time(&format!("{} 0:00", first_cell(date)));
     Ok([date].into_iter().chain(clocks.first().copied().or(beside).filter(|_| is_a_day)).collect())
 }

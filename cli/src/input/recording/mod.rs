@@ -19,11 +19,12 @@ use self::shape::Shape;
 use self::values::Sensor;
 use super::Remarks;
 use super::number::{DecimalMark, check_unrounded};
-use super::table::{Row, Table};
+use super::table::{Expected, Row, Table};
 use super::text;
 use super::time::DateOrder;
 use super::zone::Zone;
 use crate::Sample;
+use crate::output::count;
 
 /// The name of the only device of a file without a device column.
 const SOLE_DEVICE: &str = "replay";
@@ -46,6 +47,9 @@ pub struct Layout {
     /// How to read a number such as 1,234, if the file does not show it
     #[arg(long, value_name = "MARK", requires = "replay")]
     pub decimal: Option<DecimalMark>,
+    /// Each row begins with its number, which has no name in the header
+    #[arg(long, requires = "replay")]
+    pub row_numbers: bool,
     /// The column that names the sensor, in a table with one reading to a row
     #[arg(long, value_name = "NAME", requires_all = ["replay", "value_column"])]
     pub name_column: Option<String>,
@@ -66,7 +70,7 @@ pub struct Recording {
 impl Recording {
     /// Reads and checks all of `file`.
     pub fn read(file: &Path, layout: &Layout) -> Result<Self> {
-        Self::from_table(Table::read(file, &layout.expected_columns(), usize::MAX)?, layout)
+        Self::from_table(layout.expecting(|expected| Table::read(file, expected))?, layout)
     }
 
     fn from_table(mut table: Table, layout: &Layout) -> Result<Self> {
@@ -76,7 +80,7 @@ impl Recording {
         let table = &table;
         ensure!(!table.rows().is_empty(), "{}: no rows follow the header", table.header_place());
 
-        let clock = Clock::find(table, layout, &mut remarks)?;
+        let clock = Clock::find(table, layout, &units, &mut remarks)?;
         let shape = Shape::find(table, layout, clock.columns(), units, &mut remarks)?;
         let sensors = Sensor::find(table, &shape, layout.decimal, &mut remarks);
         let (names, owners) = find_devices(table, shape.device)?;
@@ -87,8 +91,12 @@ impl Recording {
             for cell in shape.cells(row) {
                 let sensor = &sensors[cell.name];
                 let sample = sensor.read(cell.text).and_then(|value| {
-                    let sample =
-                        Sample { name: Arc::clone(&sensor.name), value, unit: (*cell.unit).into(), time };
+                    let sample = Sample {
+                        name: Arc::clone(&sensor.name),
+                        value,
+                        unit: (*cell.unit).into(),
+                        time,
+                    };
                     sample.as_reading().check()?;
                     Ok(sample)
                 });
@@ -102,10 +110,11 @@ impl Recording {
 }
 
 impl Layout {
-    /// Names that show which row is the header.
-    fn expected_columns(&self) -> Vec<&str> {
+    fn expecting<T>(&self, read: impl FnOnce(Expected<'_>) -> T) -> T {
         let given = self.time_column.iter().chain(&self.device_column).chain(&self.value_column);
-        ["time", "date", "timestamp"].into_iter().chain(given.map(String::as_str)).collect()
+        let names: Vec<_> =
+            ["time", "date", "timestamp"].into_iter().chain(given.map(String::as_str)).collect();
+        read(Expected { has_row_numbers: Some(self.row_numbers), ..Expected::names(&names) })
     }
 }
 
@@ -122,6 +131,13 @@ fn leave_out_what_is_no_data(table: &mut Table, remarks: &mut Remarks) -> Result
             "{place}: the file stops short in this row, which is left out; if it is whole, end its line"
         ));
         table.retain(|row| row.line() != line);
+    }
+    if let short @ [first, ..] = &table.short_rows()[..] {
+        remarks.warnings.push(format!(
+            "{}: cells are missing, so its values may be cut short or misplaced ({} in all)",
+            table.place(first),
+            count(short.len(), "row"),
+        ));
     }
     Ok(())
 }

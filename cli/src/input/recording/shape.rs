@@ -67,6 +67,14 @@ impl<'a> Shape<'a> {
         let unit = table.column("unit")?;
         let is_ignored = |&at: &usize| ![Some(name), Some(column), unit].contains(&Some(at));
         remarks.note_ignored(table, free.iter().copied().filter(is_ignored));
+        let tells_series_apart = |at: &usize| {
+            !["table", "_start", "_stop"].contains(&table.name(*at))
+                && super::unanimous(table.filled_cells(*at)).is_none()
+        };
+        remarks.warnings.extend(named.iter().copied().filter(is_ignored).find(tells_series_apart).map(|at| {
+            let column = table.label(at);
+            format!("rows that differ in {column} become one sensor; --device-column or --name-column keeps them apart")
+        }));
         let unit = unit.map_or(Label::Fixed(Arc::clone(&units[column])), Label::InColumn);
         Ok(Self {
             device,

@@ -4,7 +4,7 @@ use fyber_node::Time;
 use super::*;
 
 fn read(text: &str, layout: &Layout) -> Result<Recording, String> {
-    let table = Table::parse(Path::new("f.csv"), text.as_bytes(), &layout.expected_columns());
+    let table = layout.expecting(|it| Table::parse(Path::new("f.csv"), text.as_bytes(), it));
     table.and_then(|table| Recording::from_table(table, layout)).map_err(|e| format!("{e:#}"))
 }
 
@@ -115,6 +115,10 @@ fn a_columns_own_cells_say_what_it_holds() {
             r#"serial="3A7C19D2" serial="551920E3" serial="55192013""#,
         ),
         ("serial\n551920E3\n", r#"serial="551920E3""#),
+        ("serial\n551920E3\nNA\n", r#"serial="551920E3" serial="NA""#),
+        ("t\n21\nE001\n", r#"t=21 t="E001" !"#),
+        ("ip\n192.168.120.131\n0\n", r#"ip="192.168.120.131" ip="0""#),
+        ("code\n01\n02\n3\n", r#"code="01" code="02" code="3""#),
         ("lux\n1E3\n25\n", "lux=1000.0 lux=25"),
         ("rain\n0\n05\n12.5\n", "rain=0 rain=5 rain=12.5 !"),
         ("rain\n0\n05\n12\n", "rain=0 rain=5 rain=12 !"),
@@ -139,7 +143,7 @@ fn a_neighbours_decimal_mark_counts_unless_the_separator_contradicts_it() {
 #[test]
 fn only_a_row_that_the_file_stops_in_is_left_out() {
     assert_eq!(values("a,b,c\n1,50.5,3\n2,5"), "a=1 b=50.5 c=3 !");
-    assert_eq!(values("a,b,c\n1,50.5,3\n2,5\n"), "a=1 b=50.5 c=3 a=2 b=5");
+    assert_eq!(values("a,b,c\n1,50.5,3\n2,5\n"), "a=1 b=50.5 c=3 a=2 b=5 !");
     assert_eq!(values("a,b,c\n1,50.5\n2,5"), "a=1 b=50.5 a=2 b=5");
 }
 
@@ -149,6 +153,7 @@ fn a_row_of_units_is_told_from_one_of_missing_values() {
                   2024-05-02 10:00:00,0,11.25\n";
     assert_eq!(values(logger), "RECORD=0RN AirT=11.25Deg C");
     assert_eq!(values("time,a,b\n,[°C],hPa\n2024-05-02,1,2\n"), "a=1°C b=2hPa");
+    assert_eq!(values("a,b\nshed,(null)\nshed,1\n"), r#"a="shed" b="(null)" a="shed" b=1 !"#);
     assert_eq!(values("a,b\nn/a,#N/A\n1,2\n"), r##"a="n/a" b="#N/A" a=1 b=2 ! !"##);
 }
 
@@ -181,6 +186,11 @@ fn the_time_is_found_under_any_name_and_in_any_spelling() {
         "Datum;Uhrzeit;level\n22.05.2024;18:10;1\n",
         "date time level\n2024-05-22 18:10:00.5 1\n",
         "Plot Title: cellar\n\"Date Time, GMT-05:00\",level\n05/22/24 01:10:00 PM,1\n",
+        "Uhrzeit;level;Datum\n18:10;1;22.05.2024\n",
+        "Date,Time (+02:00),level\n2024-05-22,20:10,1\n",
+        "time_utc+2,level\n2024-05-22 20:10,1\n",
+        "time,level\nGMT-05:00,m\n2024-05-22 13:10,1\n",
+        "createdAt,level\n1716401400,1\n",
         "Time (Europe/Berlin),level\n2024-05-22 20:10,1\n",
     ] {
         assert_eq!(times(text, &Layout::default()).unwrap(), ["2024-05-22T18:10"], "{text}");
@@ -191,6 +201,27 @@ fn the_time_is_found_under_any_name_and_in_any_spelling() {
     );
     for text in ["octets\n1716401400\n", "uptime\n1716401400\n", "firmware\n1.2.24\n"] {
         assert_eq!(times(text, &Layout::default()).unwrap(), ["Age(0)"], "{text}");
+    }
+}
+
+#[test]
+fn row_numbers_that_nothing_shows_take_an_option() {
+    let text = "level\n3,21.5\n7,21.6\n";
+    assert!(read(text, &Layout::default()).unwrap_err().contains("pass --row-numbers"));
+    let recording = read(text, &Layout { row_numbers: true, ..Layout::default() }).unwrap();
+    assert_eq!(recording.devices[0].1[1].value, Value::Float(21.6));
+}
+
+#[test]
+fn a_time_that_cannot_be_read_is_not_replaced_by_now() {
+    for (cells, cause) in [
+        ("NA,1\n2024-05-22 18:10", "not a date"),
+        ("2024-05-22 18:10 CET", "zone"),
+        ("1716401400000000000", "nanoseconds"),
+    ] {
+        let error =
+            read(&format!("created_at,level\n{cells},1\n"), &Layout::default()).unwrap_err();
+        assert!(error.contains(cause), "{error}");
     }
 }
 
@@ -219,6 +250,7 @@ fn the_hour_that_comes_twice_is_told_apart_by_the_order_of_the_rows() {
     utc.reverse();
     assert_eq!(times(&file(&rows.into_iter().rev().collect::<Vec<_>>()), &zone).unwrap(), utc);
 
+    assert!(times(&file(&["01:30", "01:45", "01:00", "01:15"]), &zone).unwrap().is_sorted());
     let warnings = read(&file(&rows), &Layout::default()).unwrap().remarks.warnings;
     assert!(warnings[0].contains("line 5") && warnings[0].contains("--time-zone"), "{warnings:?}");
     let skipped = "time,n\n2024-03-10 02:30,1\n";

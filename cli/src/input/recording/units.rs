@@ -7,7 +7,9 @@ use fyber_proto::MAX_UNIT;
 use crate::input::Remarks;
 use crate::input::number::Spelling;
 use crate::input::table::{Row, Table};
-use crate::input::time::is_time;
+use crate::input::text::has_word;
+use crate::input::time::{TIME_WORDS, is_time};
+use crate::input::zone::Zone;
 
 /// Those that nothing else gives away.
 const PLAIN_UNITS: [&str; 24] = [
@@ -30,12 +32,17 @@ pub(super) fn take(table: &mut Table, remarks: &mut Remarks) -> Vec<Arc<str>> {
     };
     let (first, data) = (&rows[0], &rows[count]);
     // Text above a number may as well be a value that is missing, but text above a time may not.
-    let is_evident = |at| match (first.cell(at), data.cell(at)) {
-        ("", _) => false,
-        (unit, below) if Spelling::of(below) != Spelling::Text => is_unit(unit),
-        (unit, below) => is_time(below) && !first.has_figures() && !unit.contains(char::is_numeric),
+    let above = |wanted: fn(&str) -> bool| {
+        (0..units.len()).filter(move |&at| !first.cell(at).is_empty() && wanted(data.cell(at)))
     };
-    if !(0..units.len()).any(is_evident) {
+    let is_a_format = |at| {
+        (at == 0 || has_word(table.name(at), TIME_WORDS))
+            && !first.cell(at).contains(char::is_numeric)
+            || Zone::named_in(first.cell(at)).is_some()
+    };
+    let above_numbers = || above(|cell| Spelling::of(cell) != Spelling::Text);
+    let known = above_numbers().filter(|&at| is_unit(first.cell(at))).count();
+    if !above(is_time).any(is_a_format) && (known == 0 || 2 * known < first.filled()) {
         return units;
     }
     let place = table.place(first);
@@ -57,9 +64,8 @@ pub(super) fn take(table: &mut Table, remarks: &mut Remarks) -> Vec<Arc<str>> {
 }
 
 fn is_unit(text: &str) -> bool {
-    let is_missing = text.trim_start_matches('#').eq_ignore_ascii_case("n/a");
-    PLAIN_UNITS.contains(&text)
-        || !is_missing
-            && text.contains(['°', '%', '/', 'µ', '[', '('])
-            && !text.starts_with(|c: char| c.is_ascii_digit() || "#+-<>".contains(c))
+    let bare = text.trim_matches(['[', ']', '(', ')']);
+    PLAIN_UNITS.contains(&bare.split('/').next().unwrap_or(bare))
+        || bare.starts_with(['°', '%', 'µ'])
+        || text.starts_with('[')
 }

@@ -36,12 +36,14 @@ struct Evidence<'a> {
     marks: Vec<DecimalMark>,
     has_comma: bool,
     has_fraction: bool,
+    padded: usize,
     has_one_digit: bool,
     has_long_padding: bool,
     has_address: bool,
-    has_number_that_is_no_address: bool,
     has_hex_serial: bool,
-    has_other_than_hex: bool,
+    /// A number that could be neither an address nor a serial number of several digits.
+    has_plain_number: bool,
+    has_marked_number: bool,
 }
 
 impl<'a> Evidence<'a> {
@@ -65,20 +67,23 @@ impl<'a> Evidence<'a> {
         self.has_one_digit |= cell.len() == 1 && !is_text;
         self.has_long_padding |= is_padded && cell.len() > 2;
         self.has_address |= is_address;
-        self.has_number_that_is_no_address |= !is_text && !is_address;
-        self.has_other_than_hex |= !is_hex;
+        self.padded += usize::from(is_padded);
+        self.has_marked_number |=
+            !is_address && !matches!(spelling, Spelling::Text | Spelling::Clear(_, None));
+        self.has_plain_number |= !(is_text || is_hex && cell.len() >= 5);
         // Nobody writes a number as 551920E3.
         self.has_hex_serial |= is_hex
             && cell.contains(|c: char| c.is_ascii_digit())
-            && (is_text && cell.len() >= 4 && !is_digits(cell) || cell.find(['e', 'E']) >= Some(4));
+            && (is_text && cell.len() >= 6 && !is_digits(cell) || cell.find(['e', 'E']) >= Some(6));
     }
 
     fn shows_identifiers(&self) -> bool {
-        // 05 beside 12.5 or 7 is a slip of the keyboard. 007 is meant.
-        let is_a_slip = self.has_fraction || self.has_one_digit && !self.has_long_padding;
-        self.first_padded.is_some() && !is_a_slip
-            || self.has_address && !self.has_number_that_is_no_address
-            || self.has_hex_serial && !self.has_other_than_hex
+        // 05 among the likes of 12.5 or 7 is a slip of the keyboard. 007 is meant.
+        let is_a_slip = !self.has_long_padding
+            && (self.has_fraction || self.has_one_digit && 2 * self.padded < self.cells);
+        self.padded > 0 && !is_a_slip
+            || self.has_address && !self.has_marked_number
+            || self.has_hex_serial && !self.has_plain_number
     }
 
     /// The mark for a cell such as 1,234, where the sensor's other cells show none and those of the
@@ -131,7 +136,11 @@ impl Sensor {
             let sensor =
                 Self { name: name.into(), holds_identifiers: evidence.shows_identifiers(), mark };
             remarks.warnings.extend(look_alike(name));
-            if !sensor.holds_identifiers {
+            if sensor.holds_identifiers {
+                remarks
+                    .notes
+                    .push(format!("{name:?} holds codes or addresses, which are sent as text."));
+            } else {
                 remarks.warnings.extend(sensor.doubts(table, evidence, borrowed.is_some()));
             }
             (name, sensor)

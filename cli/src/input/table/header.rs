@@ -7,9 +7,10 @@ use super::rows::{Row, usual_width};
 use crate::input::text::has_word;
 use crate::input::time::{TIME_WORDS, is_time};
 
-/// A table's own count of its rows stands under a heading such as these.
+/// A table's own count of its rows, or of time, stands under a heading such as these.
 const COUNTERS: &[&str] = &[
-    "id", "n", "no", "nr", "index", "row", "record", "reading", "sample", "count", "counter", "seq",
+    "count", "counter", "id", "index", "millis", "minutes", "ms", "n", "no", "nr", "reading",
+    "record", "row", "s", "sample", "sec", "second", "seconds", "seq", "t", "time",
 ];
 /// No table has this many rows, and Unix time passed it in 1973.
 const MAX_ROW_NUMBER: u64 = 100_000_000;
@@ -51,27 +52,27 @@ pub(super) fn row_numbers(rows: &[Row]) -> Option<Vec<u64>> {
 
 /// Whether each row has one cell more than the header because it begins with its number. The last
 /// column may as well be the one without a name, or a decimal comma may have split a cell, so this
-/// takes evidence.
-pub(super) fn lacks_first_name(header: &Row, rows: &[Row], separator: u8) -> bool {
+/// takes evidence, unless it `is_known`.
+pub(super) fn lacks_first_name(header: &Row, rows: &[Row], separator: u8, is_known: bool) -> bool {
     let is_wider = rows.iter().all(|row| row.cells.len() == header.cells.len() + 1)
         && rows.iter().any(|row| row.width() > header.width());
     let (true, Some(numbers), Some(first)) = (is_wider, row_numbers(rows), rows.first()) else {
         return false;
     };
-    for at in (0..header.width()).filter(|&at| has_word(header.cell(at), TIME_WORDS)) {
-        match (is_time(first.cell(at)), is_time(first.cell(at + 1))) {
-            (false, true) => return true,
-            (true, false) => return false,
-            _ => {}
-        }
+    if is_known || rows.iter().all(|row| row.is_quoted_as_by_r) {
+        return true;
     }
-    let is_counted = match numbers[..] {
-        [only] => only <= 1,
-        _ => numbers.windows(2).any(|pair| pair[0].abs_diff(pair[1]) == 1),
-    };
+    let has_a_point =
+        |row: &Row| row.cells.iter().any(|it| it.contains('.') && it.parse::<f64>().is_ok());
+    if separator == b',' && !rows.iter().any(has_a_point) {
+        return false;
+    }
+    let times = (0..header.width()).filter(|&at| has_word(header.cell(at), TIME_WORDS));
+    let mut shifts = times.map(|at| (is_time(first.cell(at)), is_time(first.cell(at + 1))));
+    if let Some((_, is_shifted)) = shifts.find(|(here, next)| here != next) {
+        return is_shifted;
+    }
     let counts_itself = has_word(header.cell(0), COUNTERS)
         && rows.iter().any(|row| row.cell(1).contains(['.', ',']));
-    let has_points = || rows.iter().flat_map(|row| &row.cells).any(|cell| cell.contains('.'));
-    rows.iter().all(|row| row.is_quoted_as_by_r)
-        || is_counted && !counts_itself && (separator != b',' || has_points())
+    numbers[0] <= 1 && numbers.is_sorted_by(|a, b| a + 1 == *b) && !counts_itself
 }

@@ -39,19 +39,37 @@ pub struct Table {
     ends_with_a_line: bool,
 }
 
+/// What a reader knows of its table beforehand.
+#[derive(Clone, Copy, Debug)]
+pub struct Expected<'a> {
+    /// A row that holds one of these column names is taken for the header.
+    pub names: &'a [&'a str],
+    /// The most rows of data.
+    pub max_rows: usize,
+    /// Whether `--row-numbers` is given, if the command has it.
+    pub has_row_numbers: Option<bool>,
+}
+
+impl<'a> Expected<'a> {
+    /// A table of any length.
+    pub fn names(names: &'a [&'a str]) -> Self {
+        Self { names, max_rows: usize::MAX, has_row_numbers: None }
+    }
+}
+
 impl Table {
-    /// Reads a file of at most `max_rows` rows of data. A row that holds one of the `expected`
-    /// column names is taken for the header.
-    pub fn read(file: &Path, expected: &[&str], max_rows: usize) -> Result<Self> {
-        Self::from_bytes(file, text::read_bytes(file, MAX_TABLE_BYTES)?, expected, max_rows)
+    /// Reads a whole file.
+    pub fn read(file: &Path, expected: Expected<'_>) -> Result<Self> {
+        Self::from_bytes(file, text::read_bytes(file, MAX_TABLE_BYTES)?, expected)
     }
 
-    /// As [`read`](Self::read), from bytes in memory and with any number of rows.
-    pub fn parse(file: &Path, bytes: &[u8], expected: &[&str]) -> Result<Self> {
-        Self::from_bytes(file, bytes.to_vec(), expected, usize::MAX)
+    /// As [`read`](Self::read), from bytes in memory.
+    pub fn parse(file: &Path, bytes: &[u8], expected: Expected<'_>) -> Result<Self> {
+        Self::from_bytes(file, bytes.to_vec(), expected)
     }
 
-    fn from_bytes(file: &Path, bytes: Vec<u8>, expected: &[&str], max_rows: usize) -> Result<Self> {
+    fn from_bytes(file: &Path, bytes: Vec<u8>, expected: Expected<'_>) -> Result<Self> {
+        let Expected { names: expected, max_rows, has_row_numbers } = expected;
         let (text, encoding) = text::decode(file, &bytes)?;
         drop(bytes);
         let ends_with_a_line = text.ends_with('\n');
@@ -96,25 +114,30 @@ impl Table {
         // Exports that were joined repeat their header.
         rows.retain(|row| row.cells != header.cells);
         ensure!(rows.len() <= max_rows, too_long());
-        if lacks_first_name(&header, &rows, separator) {
+        if lacks_first_name(&header, &rows, separator, has_row_numbers == Some(true)) {
             header.cells.insert(0, "".into());
         }
         let table =
             Self { file: file.to_owned(), separator, header, rows, encoding, ends_with_a_line };
-        table.check_shape()?;
+        table.check_shape(has_row_numbers.is_some())?;
         Ok(table)
     }
 
-    fn check_shape(&self) -> Result<()> {
+    fn check_shape(&self, has_option: bool) -> Result<()> {
         let named = self.header.cells.len();
         if let Some(row) = self.rows.iter().find(|row| row.width() > named) {
             bail!(
                 "{}: {} cells, but the header on line {} has {named}; give each column a name, and \
-                 put quotation marks around any value that contains {:?}",
+                 put quotation marks around any value that contains {:?}{}",
                 self.place(row),
                 row.width(),
                 self.header.line,
                 char::from(self.separator),
+                if has_option {
+                    "; if each row begins with its number, pass --row-numbers"
+                } else {
+                    ""
+                },
             );
         }
         ensure!(!self.rows.is_empty(), "{}: no rows follow the header", self.header_place());
@@ -177,11 +200,17 @@ impl Table {
         self.rows.retain(is_data);
     }
 
-    /// The last row, if the file stops in it and it has fewer cells than all those before it.
+    /// The rows that lack cells, if most have them all.
+    pub fn short_rows(&self) -> Vec<&Row> {
+        let width = self.header.width();
+        let short: Vec<_> = self.rows.iter().filter(|row| row.cells.len() < width).collect();
+        if 2 * short.len() <= self.rows.len() { short } else { Vec::new() }
+    }
+
+    /// The last row, if it is short and the file stops in it.
     pub fn cut_row(&self) -> Option<&Row> {
-        let (last, others) = self.rows.split_last().filter(|_| !self.ends_with_a_line)?;
-        let usual = others.iter().map(|row| row.cells.len()).min()?;
-        (last.cells.len() < usual.min(self.header.width())).then_some(last)
+        let is_last = |row: &&Row| self.rows.last().is_some_and(|last| last.line == row.line);
+        self.short_rows().pop().filter(is_last).filter(|_| !self.ends_with_a_line)
     }
 
     /// To begin with, they name an encoding that had to be guessed.

@@ -15,7 +15,7 @@ const SEPARATORS: [u8; 4] = *b"\t;|,";
 pub struct Row {
     pub(super) line: usize,
     pub(super) cells: Vec<Box<str>>,
-    /// Whether its first cell is in quotation marks, and its last is not a number in them.
+    /// Whether its first cell is in quotation marks, and not every cell is, numbers included.
     pub(super) is_quoted_as_by_r: bool,
 }
 
@@ -30,7 +30,8 @@ impl Row {
         self.line
     }
 
-    pub(super) fn filled(&self) -> usize {
+    /// How many of its cells are not empty.
+    pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
@@ -69,8 +70,8 @@ pub(super) fn split(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty());
         let cells: Vec<_> = cells.take(MAX_COLUMNS + 1).map(clean_cell).collect();
         let quotes_a_number = || {
-            start.lines().next().is_some_and(|line| line.ends_with('"'))
-                && cells.last().is_some_and(|last| Spelling::of(last).mark().is_some())
+            start.lines().next().is_some_and(|line| line.matches('"').count() >= 2 * cells.len())
+                && cells.iter().any(|cell| Spelling::of(cell).mark().is_some())
         };
         Some(Row {
             line: position.line() as usize + rest.len() - start.len(),
@@ -117,7 +118,9 @@ fn is_separated_by_spaces(rows: &[Row], expected: &[&str]) -> bool {
     let figures = |row: &Row| row.cell(0).split(' ').filter(|word| is_figure(word)).count();
     let is_spaced = |row: &&Row| row.cells.len() == 1 && row.cell(0).contains(' ');
     let is_data = |row: &&Row| {
-        figures(row) + usize::from(row.cell(0).contains('.')) > 1
+        let words: Vec<_> = row.cell(0).split_whitespace().collect();
+        let ends_in_a_fraction = words.last().is_some_and(|it| is_figure(it) && it.contains('.'));
+        (2 * figures(row) > words.len() || ends_in_a_fraction)
             && Spelling::of(row.cell(0)) == Spelling::Text
     };
     !rows.iter().any(|row| row.has_label(expected))

@@ -1,7 +1,7 @@
 use super::*;
 
 fn read(text: &str, expected: &[&str]) -> Result<String, String> {
-    let table = Table::parse(Path::new("f.csv"), text.as_bytes(), expected);
+    let table = Table::parse(Path::new("f.csv"), text.as_bytes(), Expected::names(expected));
     let table = table.map_err(|error| error.to_string())?;
     let row = |row: &Row| row.cells[usize::from(table.has_row_numbers())..row.width()].join("|");
     Ok([&table.header].into_iter().chain(table.rows()).map(row).collect::<Vec<_>>().join("/"))
@@ -41,15 +41,21 @@ fn decimal_commas_do_not_separate() {
 
 #[test]
 fn spaces_within_one_column_do_not_separate() {
-    for text in ["name\npump 1.2\npump 1.3", "water level\n1 234\n2 345.5", "Device name\npump 1"] {
+    for text in [
+        "name\npump 1.2\npump 1.3",
+        "water level\n1 234\n2 345.5",
+        "Device name\npump 1",
+        "Air temperature\n21.5 C",
+        "last word\nboot 1 of 2",
+    ] {
         assert_eq!(read(text, &["name"]).unwrap(), text.replace('\n', "/"));
     }
 }
 
 #[test]
 fn a_time_shows_which_end_of_a_row_has_no_name() {
-    let shifted = read("level,date\n30,1,2024-05-02\n70,2,2024-05-03\n", &[]);
-    assert_eq!(shifted.unwrap(), "level|date/1|2024-05-02/2|2024-05-03");
+    let shifted = read("level,date\n30,1.5,2024-05-02\n70,2,2024-05-03\n", &[]);
+    assert_eq!(shifted.unwrap(), "level|date/1.5|2024-05-02/2|2024-05-03");
     assert!(read("page,date\n1,2024-05-02,1.5\n2,2024-05-03,2.5\n", &[]).is_err());
 }
 
@@ -57,8 +63,12 @@ fn a_time_shows_which_end_of_a_row_has_no_name() {
 fn only_rows_of_data_count_towards_the_limit() {
     let rows = |count| {
         let text = format!("Title\n{}", "id,level\n\n,\n7,1\n".repeat(count));
-        Table::from_bytes(Path::new("f.csv"), text.into(), &["id"], 300)
-            .map(|table| table.rows.len())
+        Table::parse(
+            Path::new("f.csv"),
+            text.as_bytes(),
+            Expected { max_rows: 300, ..Expected::names(&["id"]) },
+        )
+        .map(|table| table.rows.len())
     };
     assert_eq!(rows(300).unwrap(), 300);
     for count in [301, 1000] {
@@ -85,6 +95,9 @@ fn an_error_names_its_line() {
         ("millis,level\n1000,21.5,3.31\n2000,21.6,3.30\n", "line 2: 3 cells"),
         ("\"ms\",\"level\"\n\"10\",\"21.5\",\"3.31\"\n", "line 2: 3 cells"),
         ("sample,level\n1,21.5,3.31\n2,21.6,3.30\n", "line 2: 3 cells"),
+        ("seconds,level\n1,21.5,3.31\n2,21.6,3.30\n", "line 2: 3 cells"),
+        ("humidity,level\n50,21.5,3.31\n51,21.6,3.30\n", "line 2: 3 cells"),
+        ("level,day\n21,5,02.05.2024\n22,6,03.05.2024\n", "line 2: 3 cells"),
         ("stamp level\n2024-05-02 10:00 1.5\n", "line 2: 3 cells"),
         ("level\n21,5\n22,5\n", "line 2: 2 cells"),
         (&",x".repeat(MAX_COLUMNS), "line 1: more than 1024 columns"),

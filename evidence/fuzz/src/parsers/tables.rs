@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fyber::input::recording::{Layout, Recording};
 use fyber::input::roster::Roster;
-use fyber::input::table::{MAX_COLUMNS, Table};
+use fyber::input::table::{Expected, MAX_COLUMNS, Table};
 use fyber_fuzz::reach;
 use fyber_gateway::check_device_name;
 
@@ -29,7 +29,7 @@ const FILE: &str = "table.csv";
 /// The names and cells, or the message.
 fn content(bytes: &[u8]) -> Result<Vec<Vec<String>>, String> {
     let table =
-        Table::parse(Path::new(FILE), bytes, &["name"]).map_err(|error| format!("{error:#}"))?;
+        Table::parse(Path::new(FILE), bytes, Expected::names(&["name"])).map_err(|error| format!("{error:#}"))?;
     let width = table.names().count();
     assert!(width <= MAX_COLUMNS && !table.rows().is_empty());
     assert!(table.rows().is_sorted_by(|a, b| a.line() < b.line()));
