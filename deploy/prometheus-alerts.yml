@@ -54,6 +54,12 @@ groups:
         annotations:
           summary: "The {{ $labels.output }} output is behind and not catching up. The gateway's log says why."
 
+      - alert: FyberMessagesRefused
+        expr: delta(fyber_mqtt_refused_messages[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The MQTT broker refuses some {{ $labels.kind }}, which are set aside. The gateway's log names the topics."
+
       - alert: FyberWebhookFailing
         expr: fyber_webhook_healthy == 0
         for: 30m

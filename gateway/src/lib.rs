@@ -27,6 +27,8 @@ pub mod core;
 mod error;
 mod folder;
 mod info;
+#[cfg(any(feature = "http", feature = "mqtt"))]
+mod latest;
 mod manage;
 mod name;
 pub mod outputs;
@@ -48,10 +50,10 @@ pub use fyber_proto::{KeyId, Suite};
 pub use info::{
     BatchInfo, Check, CommandInfo, CommandQuery, CommandState, DeviceDetails, DeviceInfo,
     DeviceKey, Erased, Event, EventKind, EventPage, EventQuery, Failure, ImageInfo, KeyInfo,
-    LinkEvent, Page, ReadingQuery, Reset, Rights, RolloutInfo, RolloutOptions, RolloutState,
-    Salvage, Scope, Selector, SentBatch, ServerStatus, SettingInfo, SettingPage, SettingQuery,
-    SettingRule, SettingState, Status, StoredReading, TagInfo, Target, TokenInfo, UpdateInfo,
-    UpdateState,
+    LinkEvent, Page, ReadingQuery, RefusedMessages, Reset, Rights, RolloutInfo, RolloutOptions,
+    RolloutState, Salvage, Scope, Selector, SentBatch, ServerStatus, SettingInfo, SettingPage,
+    SettingQuery, SettingRule, SettingState, Status, StoredReading, TagInfo, Target, TokenInfo,
+    UpdateInfo, UpdateState,
 };
 pub use manage::{
     Credential, DEFAULT_COMMAND_EXPIRY, Enrolled, Gateway, MAX_BATCH, NewDevice, PublicKeys,

@@ -15,6 +15,7 @@ tests:
       - { series: fyber_readings_stored_total, values: 0+10x300 }
       - { series: fyber_readings_lost_total, values: 7x300 }
       - { series: fyber_output_backlog_readings, values: 3000-10x300 }
+      - { series: fyber_mqtt_refused_messages, values: 5x300 }
       - { series: fyber_clone_warnings, values: 0x300 }
       - { series: 'fyber_webhook_healthy{webhook="a"}', values: 1x100 0x10 1x190 }
       - { series: 'fyber_rollout_paused_itself{version="2"}', values: 0x300 }
@@ -35,6 +36,7 @@ tests:
       - { series: fyber_readings_stored_total, values: 0+10x100 1000x200 }
       - { series: fyber_readings_lost_total, values: 0x280 7x20 }
       - { series: fyber_output_backlog_readings, values: 0+10x300 }
+      - { series: fyber_mqtt_refused_messages, values: 0+1x300 }
       - { series: fyber_clone_warnings, values: 0x200 1x100 }
       - { series: 'fyber_webhook_healthy{webhook="a"}', values: 1x200 0x100 }
       - { series: 'fyber_rollout_paused_itself{version="2"}', values: 0x200 1x100 }
@@ -55,5 +57,6 @@ tests:
           - { labels: '{alertname="FyberOverloaded"}', value: 1 }
           - { labels: '{alertname="FyberReloadRefused"}', value: 1 }
           - { labels: '{alertname="FyberOutputBehind"}', value: 1 }
+          - { labels: '{alertname="FyberMessagesRefused"}', value: 1 }
           - { labels: '{alertname="FyberRolloutPaused"}', value: 1 }
           - { labels: '{alertname="FyberWebhookFailing"}', value: 1 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fyber::input::time::parse_duration;
 use fyber::output::count;
 use fyber_gateway::{
@@ -27,6 +27,9 @@ pub(super) struct Send {
     #[arg(allow_negative_numbers = true)]
     #[arg(required_unless_present_any = CRITERIA, conflicts_with_all = CRITERIA)]
     text: Option<String>,
+    /// The command is bytes in hexadecimal, such as 0100f09c
+    #[arg(long)]
+    hex: bool,
     #[command(flatten)]
     criteria: Criteria,
     /// Drop it if it has not run by then [default: 7d]
@@ -42,7 +45,8 @@ pub(super) struct Send {
 
 impl Send {
     pub(super) fn run(self, gateway: &mut Gateway, console: &mut Console) -> Result<()> {
-        let text = self.text.as_ref().unwrap_or(&self.name).as_bytes();
+        let text = self.text.as_ref().unwrap_or(&self.name);
+        let text = &if self.hex { from_hex(text)? } else { text.as_bytes().to_vec() };
         let key = self.idempotency_key.as_deref();
         let expires = self.expires.unwrap_or(DEFAULT_COMMAND_EXPIRY);
         if self.text.is_none() {
@@ -81,6 +85,15 @@ impl Send {
         ensure!(matches!(state, CommandState::Done), "command {id} ended as {state}");
         Ok(())
     }
+}
+
+/// Takes digits as data sheets and debuggers print them: `0x01 0x00`, `01:00` or `0100`.
+fn from_hex(text: &str) -> Result<Vec<u8>> {
+    let groups =
+        text.split([' ', ':', ',']).map(|group| hex::decode(group.trim_start_matches("0x")));
+    let groups: Vec<_> =
+        groups.collect::<Result<_, _>>().ok().context("--hex takes pairs of hexadecimal digits")?;
+    Ok(groups.concat())
 }
 
 /// Looks until it has ended, or `wait` has passed.
@@ -169,7 +182,9 @@ pub(super) fn list(commands: &[CommandInfo], console: &mut Console) -> Result<()
     if let Some(CommandInfo { id, .. }) = commands.iter().find(is_ahead) {
         warning(format_args!("command {id} is dated ahead of the clock, which holds it back"));
     }
-    let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
+    let text = |bytes: &Vec<u8>| {
+        String::from_utf8(bytes.clone()).unwrap_or_else(|_| format!("0x{}", hex::encode(bytes)))
+    };
     let headings = ["ID", "DEVICE", "STATE", "QUEUED", "EXPIRES", "COMMAND", "RESULT"];
     console.list(commands, headings, |command| {
         [

@@ -15,6 +15,7 @@ mod life;
 #[cfg(target_os = "linux")]
 mod load;
 mod manual;
+mod mqtt;
 mod node;
 mod node_image;
 mod node_program;
@@ -106,6 +107,9 @@ enum Action {
     /// Make and revoke tokens for the HTTP API
     #[command(subcommand, alias = "tokens")]
     Token(token::Action),
+    /// See and replay what the MQTT broker has refused
+    #[command(subcommand)]
+    Mqtt(mqtt::Action),
     /// Check a configuration
     #[command(subcommand)]
     Config(gateway::ConfigAction),
@@ -173,6 +177,7 @@ impl Cli {
             Action::Readings(readings) => readings.run(&global.open_store()?, console),
             Action::Events(events) => events.run(&global.open_store()?, console),
             Action::Setting(action) => action.run(&mut global.open_store()?, console),
+            Action::Mqtt(action) => action.run(&mut global.open_store()?, console),
             Action::Token(action) => action.run(&mut global.open_store()?, console),
             Action::Send(send) => send.run(&mut global.open_store()?, console),
             Action::Command(action) => action.run(&mut global.open_store()?, console),

@@ -144,7 +144,11 @@ impl<'a> Program<'a> {
 }
 
 fn command_line(command: &[u8]) -> Json {
-    json!({ "command": String::from_utf8_lossy(command) })
+    let mut line = json!({ "command": String::from_utf8_lossy(command) });
+    if str::from_utf8(command).is_err() {
+        line["command_hex"] = hex::encode(command).into();
+    }
+    line
 }
 
 impl Application for Program<'_> {

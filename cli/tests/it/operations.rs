@@ -251,3 +251,29 @@ fn checking_a_configuration_reads_the_files_that_mqtt_names() {
     site.write("fyber-data/ca.pem", "not a certificate");
     site.start("config check").fails("ca.pem: expected certificates");
 }
+
+#[test]
+fn a_migration_asks_systemd_for_more_time_and_an_ordinary_start_does_not() {
+    let site = Site::empty();
+    std::fs::create_dir(site.path("fyber-data")).unwrap();
+    let released =
+        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/v1/gateway");
+    for name in ["fyber.db", "fyber.toml", "gateway.keys"] {
+        std::fs::copy(released.join(name), site.path("fyber-data").join(name)).unwrap();
+    }
+    let first_word = |socket: &str| {
+        let systemd = std::os::unix::net::UnixDatagram::bind(site.path(socket)).unwrap();
+        systemd.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        let _server = site.start_with("serve --listen 127.0.0.1:0", |it| {
+            it.env("NOTIFY_SOCKET", site.path(socket))
+        });
+        let mut heard = std::iter::repeat_with(|| {
+            let mut message = [0; 64];
+            let length = systemd.recv(&mut message).unwrap();
+            String::from_utf8_lossy(&message[..length]).trim().to_owned()
+        });
+        heard.by_ref().take_while(|it| it != "READY=1").last()
+    };
+    assert_eq!(first_word("first").as_deref(), Some("EXTEND_TIMEOUT_USEC=90000000"));
+    assert_eq!(first_word("second"), None);
+}

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use self::database::Database;
 #[cfg(feature = "postgres")]
-pub(crate) use self::database::{Tls, Trust};
+pub(crate) use self::database::{Host, Tls, Trust};
 pub(crate) use self::faulty::may_name_another_database;
 #[cfg(feature = "http")]
 pub use self::http::HttpConfig;

@@ -43,6 +43,8 @@ pub struct BatchInfo {
     #[serde(serialize_with = "text")]
     #[cfg_attr(feature = "http", schema(value_type = String))]
     pub command: Vec<u8>,
+    /// The same in hexadecimal, which keeps bytes that are not text.
+    pub command_hex: String,
     /// When it was queued.
     pub created: Timestamp,
     /// When it can no longer start.

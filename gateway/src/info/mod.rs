@@ -258,6 +258,8 @@ pub struct CommandInfo {
     #[serde(serialize_with = "text")]
     #[cfg_attr(feature = "http", schema(value_type = String))]
     pub command: Vec<u8>,
+    /// The same in hexadecimal, which keeps bytes that are not text.
+    pub command_hex: String,
     /// How far it has come.
     pub state: CommandState,
     /// When it was queued.
@@ -272,8 +274,22 @@ pub struct CommandInfo {
     #[serde(serialize_with = "text_if_any")]
     #[cfg_attr(feature = "http", schema(value_type = Option<String>))]
     pub result: Option<Vec<u8>>,
+    /// The same in hexadecimal.
+    pub result_hex: Option<String>,
     /// The batch that it is part of, if it was sent to many devices.
     pub batch: Option<u64>,
+}
+
+/// Messages that the MQTT broker has refused, and that are kept for another try.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RefusedMessages {
+    /// `readings`, `events` or `results`.
+    pub kind: String,
+    /// What the broker gave as its reason.
+    pub reason: String,
+    /// How many they are.
+    pub messages: u64,
 }
 
 /// How far a command has come.

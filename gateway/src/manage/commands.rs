@@ -38,6 +38,20 @@ impl Gateway {
         self.store.queue_command(device, order, self.now())
     }
 
+    /// The same for a command that has `waited` elsewhere. It may be stored as expired.
+    #[cfg(feature = "mqtt")]
+    pub(crate) fn send_delayed_command(
+        &mut self,
+        device: &str,
+        payload: &[u8],
+        (expires_in, waited): (Duration, Duration),
+        key: Option<&str>,
+    ) -> Result<CommandInfo> {
+        let order = self.order(payload, expires_in, key)?;
+        let order = Order { lifetime: expires_in.saturating_sub(waited), ..order };
+        self.store.queue_command(device, order, self.now())
+    }
+
     /// Queues a command for each of `names`. An interruption may leave it queued for some of over
     /// 256. With the same `key`, calling it again queues it only for the rest, in the same batch.
     pub fn send_batch(
@@ -117,6 +131,18 @@ impl Gateway {
         let (waiting, now) = (self.store.waiting_in(id)?, self.now());
         in_steps(&waiting, run_again, |some| self.store.cancel_waiting(some, now))?;
         self.batch(id)
+    }
+}
+
+/// The bytes of a request that has either `command` or `command_hex`.
+#[cfg(any(feature = "http", feature = "mqtt"))]
+pub(crate) fn text_or_hex(text: Option<String>, digits: Option<String>) -> Result<Vec<u8>> {
+    match (text, digits) {
+        (Some(text), None) => Ok(text.into_bytes()),
+        (None, Some(digits)) => hex::decode(digits)
+            .map_err(|_| Error::refused("`command_hex` must be pairs of hexadecimal digits")),
+        (None, None) => Err(Error::refused("missing field `command`, or `command_hex` for bytes")),
+        (Some(_), Some(_)) => Err(Error::refused("give either `command` or `command_hex`")),
     }
 }
 

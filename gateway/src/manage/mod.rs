@@ -8,6 +8,7 @@ mod fleet;
 mod images;
 mod keys;
 mod life;
+mod mqtt;
 mod provision;
 mod rescue;
 mod rollouts;
@@ -28,6 +29,8 @@ use fyber_proto::hash::Generator;
 pub use self::commands::DEFAULT_COMMAND_EXPIRY;
 #[cfg(feature = "mqtt")]
 pub(crate) use self::commands::check_idempotency_key;
+#[cfg(any(feature = "http", feature = "mqtt"))]
+pub(crate) use self::commands::text_or_hex;
 pub use self::enrol::Enrolled;
 pub use self::provision::{Credential, MAX_BATCH, NewDevice, PublicKeys};
 #[cfg(feature = "http")]

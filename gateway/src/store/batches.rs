@@ -115,11 +115,12 @@ impl Store {
             let counts: Vec<(CommandState, u64, u64)> =
                 db.all(&sql, &visible, |row| row.unpack())?;
             let first = counts.iter().map(|it| it.2).min().ok_or(Error::UnknownBatch { id })?;
-            let CommandInfo { command, created, expires, .. } = commands::by_id(db, first, now)?;
+            let CommandInfo { command, command_hex, created, expires, .. } =
+                commands::by_id(db, first, now)?;
             let mut states = BTreeMap::from(CommandState::ALL.map(|state| (state, 0)));
             states.extend(counts.iter().map(|&(state, count, _)| (state, count)));
             let devices = states.values().sum();
-            Ok(BatchInfo { batch: id, command, created, expires, devices, states })
+            Ok(BatchInfo { batch: id, command, command_hex, created, expires, devices, states })
         })
     }
 

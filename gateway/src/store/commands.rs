@@ -108,16 +108,19 @@ fn select(db: &Db, rest: &str, params: impl Params, now: Timestamp) -> SqlResult
 fn read(row: &dyn Row, now: Timestamp) -> SqlResult<CommandInfo> {
     let id = row.get(0)?;
     let row = Lenient { row, subject: || format!("command {id}") };
+    let (payload, result): (Vec<u8>, Option<Vec<u8>>) = (row.get(2), row.get(8));
     let mut command = CommandInfo {
         id,
         device: row.get(1),
-        command: row.get(2),
+        command_hex: hex::encode(&payload),
+        command: payload,
         state: row.get_or(3, Unknown),
         created: row.get(4),
         expires: row.get(5),
         sent: row.get(6),
         finished: row.get(7),
-        result: row.get(8),
+        result_hex: result.as_ref().map(hex::encode),
+        result,
         batch: row.get(9),
     };
     // The row itself is closed only by a running server.

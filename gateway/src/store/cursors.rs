@@ -21,8 +21,12 @@ impl Log {
 
     /// The id up to which no cursor keeps entries from being deleted for their age.
     pub(super) fn released(self, db: &Db) -> SqlResult<i64> {
+        // If the broker has accepted nothing since some refusal, its cursor counts as standing there.
         let sql = format!(
-            "SELECT min(position) FROM {} WHERE held_until > (SELECT millis FROM service)",
+            "SELECT min(coalesce((SELECT first_id - 1 FROM (SELECT first_id, last_id FROM refused_messages
+                     WHERE feed = '{self}' ORDER BY first_id DESC LIMIT 1) AS newest
+                 WHERE name = 'mqtt' AND last_id >= position AND first_id <= position), position))
+             FROM {} WHERE held_until > (SELECT millis FROM service)",
             self.cursors()
         );
         Ok(db.value::<Option<i64>>(&sql, ())?.unwrap_or(i64::MAX))

@@ -30,6 +30,7 @@ mod postgres;
 mod publishing;
 mod query;
 mod readings;
+mod refused;
 mod registry;
 mod retention;
 mod retractions;
@@ -58,6 +59,8 @@ pub(crate) use self::cursors::Log;
 pub(crate) use self::images::IMAGE_STEP;
 #[cfg(feature = "mqtt")]
 pub(crate) use self::newest::Newest;
+#[cfg(feature = "mqtt")]
+pub(crate) use self::refused::Feed;
 pub(crate) use self::registry::{Enrolment, Found, NodeKey};
 pub(crate) use self::retention::Pruned;
 pub(crate) use self::rollouts::{Candidate, Sweep, lot};

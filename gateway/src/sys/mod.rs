@@ -4,10 +4,12 @@ pub(crate) mod files;
 #[cfg(any(feature = "mqtt", feature = "postgres", feature = "webhooks"))]
 pub(crate) mod tls;
 
+use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use fyber_proto::Secret;
+use sd_notify::NotifyState;
 
 use crate::{Error, Result};
 
@@ -47,6 +49,16 @@ pub(crate) fn system_secret() -> Result<Secret> {
     let secret = Secret::filled(|bytes| result = getrandom::fill(bytes));
     result.map_err(std::io::Error::other).map_err(Error::system("draw random bytes"))?;
     Ok(secret)
+}
+
+/// Asks systemd for more time to start. Long work calls this as it goes, so that only a start that
+/// is stuck runs out of time. It does nothing unless systemd started this process.
+pub(crate) fn note_progress() {
+    const EXTENSION: Duration = Duration::from_secs(90);
+    static ASKED: Mutex<Throttle> = Mutex::new(Throttle(None));
+    if ASKED.try_lock().is_ok_and(|mut asked| asked.allows(Duration::from_secs(1))) {
+        let _ = sd_notify::notify(&[NotifyState::ExtendTimeoutUsec(EXTENSION.as_micros() as u32)]);
+    }
 }
 
 /// A rate limit of one event in a period, which keeps a lasting fault from flooding the log.

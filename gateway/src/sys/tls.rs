@@ -7,7 +7,8 @@ use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ConfigBuilder, InconsistentKeys, RootCertStore, WantsVerifier};
 use zeroize::Zeroizing;
 
 use super::files;
@@ -49,12 +50,21 @@ pub(crate) fn with_identity(
     let text = Zeroizing::new(files::read_text(path, MAX_PEM_FILE)?);
     let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
         .map_err(|_| Error::bad_file(path, None, "expected an unencrypted private key in PEM"))?;
-    builder.with_client_auth_cert(certificates(certificate)?, key).map_err(|cause| {
+    let unfit = |cause| {
         Error::bad_file(path, None, format!("cannot be used with the certificate: {cause}"))
-    })
+    };
+    let key = provider().key_provider.load_private_key(key).map_err(unfit)?;
+    let identity = CertifiedKey::new(certificates(certificate)?, key);
+    // The check cannot read X.509 version 1, which servers take all the same.
+    if let Err(mismatch @ rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) =
+        identity.keys_match()
+    {
+        return Err(unfit(mismatch));
+    }
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let text = files::read_text(path, MAX_PEM_FILE)?;
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     let found = found.ok().filter(|certificates| !certificates.is_empty());

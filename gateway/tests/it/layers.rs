@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it. `docs/architecture.md` says what they are for.
-const ORDER: [&str; 17] = [
-    "time", "value", "tag", "info", "error", "name", "sys", "package", "patch", "core", "config",
-    "folder", "store", "manage", "server", "outputs", "testing",
+const ORDER: [&str; 18] = [
+    "time", "latest", "value", "tag", "info", "error", "name", "sys", "package", "patch", "core",
+    "config", "folder", "store", "manage", "server", "outputs", "testing",
 ];
 
 fn src() -> PathBuf {

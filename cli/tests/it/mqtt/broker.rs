@@ -140,13 +140,25 @@ impl Broker {
         );
     }
 
+    pub(super) fn publish_bytes(&self, topic: &str, payload: &[u8]) {
+        let file = self.folder.path().join("payload");
+        fs::write(&file, payload).unwrap();
+        assert!(
+            self.client("mosquitto_pub", topic).arg("-f").arg(file).status().unwrap().success()
+        );
+    }
+
     /// Returns once it has subscribed, and has had the retained messages. A session of the same
     /// `name` is continued.
     pub(super) fn watch(&self, name: &str, filter: &str) -> Watcher {
+        Watcher { needs_qos_1: true, ..self.watch_at_any_qos(name, filter) }
+    }
+
+    pub(super) fn watch_at_any_qos(&self, name: &str, filter: &str) -> Watcher {
         let mut command = self.client("mosquitto_sub", filter);
         let marker = format!("watching/{name}");
         command.args(["-t", &marker, "-c", "-i", name, "-F", "%q\t%t\t%p"]);
-        let watcher = Watcher(Program::start(&mut command));
+        let watcher = Watcher { program: Program::start(&mut command), needs_qos_1: false };
         eventually(|| {
             self.publish(&marker, "yes");
             watcher.payloads(&marker).pop()
@@ -155,18 +167,21 @@ impl Broker {
     }
 }
 
-pub(super) struct Watcher(Program);
+pub(super) struct Watcher {
+    program: Program,
+    needs_qos_1: bool,
+}
 
 impl Watcher {
     /// What has arrived on the topics that begin with `start`.
     pub(super) fn payloads(&self, start: &str) -> Vec<String> {
-        let output = self.0.output();
+        let output = self.program.output();
         let lines = output.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
         let payload = |line: &str| {
             let [qos, topic, payload] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else {
                 return None;
             };
-            assert_eq!(qos, "1", "{line}");
+            assert!(qos == "1" || !self.needs_qos_1, "{line}");
             topic.starts_with(start).then(|| payload.to_owned())
         };
         lines.filter_map(payload).collect()

@@ -1,3 +1,5 @@
+use fyber::input::time::parse_time;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::broker::{Broker, Watcher};
@@ -74,4 +76,96 @@ fn retained_commands_never_run_and_a_reconnect_subscribes_again() {
     broker.publish("fyber/commands/a", "second");
     result(&watcher, ("command", "second"), "waiting");
     assert_eq!(site.column("command list", "command"), ["first", "second"]);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_command_waits_for_a_gateway_that_restarts_but_not_past_its_expiry() {
+    let broker = Broker::started();
+    let watcher = broker.watch("w", "fyber/#");
+    let mut site = Site::with(&["a"]);
+    configure(&site, &broker.url(), "");
+    let mut server = site.serve();
+    watcher.wait_for_last("fyber/status", "online");
+    server.signal(Signal::TERM);
+    server.exit();
+
+    let topic = "fyber/commands/a";
+    broker.publish(topic, r#"{"command":"stale","expires_seconds":1}"#);
+    broker.publish(topic, r#"{"command":"close","expires_seconds":3600}"#);
+    broker.publish_with("-V 5 -D publish message-expiry-interval 900", topic, "timed");
+    broker.publish_with("--retain", topic, "retained");
+    let _server = site.serve();
+    watcher.wait_for_last("fyber/status", "online");
+    broker.publish(topic, r#"{"command":"live","expires_seconds":600}"#);
+    let lifetime = |command, state| {
+        let found = result(&watcher, ("command", command), state);
+        let time = |key| parse_time(found[key].as_str().unwrap(), None).unwrap();
+        time("expires") - time("created")
+    };
+    assert_eq!(lifetime("stale", "expired"), 0);
+    assert!((3_500_000..3_599_000).contains(&lifetime("close", "waiting")));
+    assert!((800_000..=900_000).contains(&lifetime("timed", "waiting")));
+    assert_eq!(lifetime("live", "waiting"), 600_000);
+    result(&watcher, ("error", "retained"), "refused");
+    assert_eq!(objects(&site.node("a", "").succeeds()).len(), 3);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_command_that_the_broker_repeats_is_queued_once() {
+    let broker = Broker::started();
+    let watcher = broker.watch("w", "fyber/#");
+    let mut site = Site::with(&["a"]);
+    configure(&site, &broker.url(), "");
+    let mut server = site.serve();
+    watcher.wait_for_last("fyber/status", "online");
+    server.signal(Signal::TERM);
+    server.exit();
+    let server = site.serve();
+    watcher.wait_for_last("fyber/status", "online");
+
+    // As if the first had been stored, and the gateway had died before it acknowledged either.
+    server.signal(Signal::STOP);
+    broker.publish("fyber/commands/a", "dose");
+    broker.publish("fyber/commands/a", "flush");
+    drop(server);
+    site.run("send a dose");
+    let _server = site.serve();
+    result(&watcher, ("error", "is the same as command 1"), "refused");
+    result(&watcher, ("command", "flush"), "waiting");
+    assert_eq!(site.column("command list", "command"), ["dose", "flush"]);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn bytes_reach_a_device_whose_dot_has_become_a_slash() {
+    let broker = Broker::started();
+    let watcher = broker.watch("w", "fyber/#");
+    let mut site = Site::with(&["pump.1"]);
+    configure(&site, &broker.url(), "");
+    let _server = site.serve();
+    watcher.wait_for_last("fyber/status", "online");
+    broker.publish_bytes("fyber/commands/pump/1", &[1, 0, 0xf0, 0x9c]);
+    result(&watcher, ("command_hex", "0100f09c"), "waiting");
+    site.run("send pump.1 --hex 0xff:00");
+    let received = objects(&site.node("pump.1", "").succeeds());
+    assert_eq!([0, 1].map(|at| received[at]["command_hex"].clone()), ["0100f09c", "ff00"]);
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn a_command_ages_while_the_gateway_is_paused() {
+    let broker = Broker::started();
+    let watcher = broker.watch("w", "fyber/#");
+    let mut site = Site::with(&["a"]);
+    configure(&site, &broker.url(), "");
+    let server = site.serve();
+    watcher.wait_for_last("fyber/status", "online");
+    server.signal(Signal::STOP);
+    broker.publish("fyber/commands/a", r#"{"command":"stale","expires_seconds":2}"#);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    server.signal(Signal::CONT);
+    let stale = result(&watcher, ("command", "stale"), "expired");
+    assert_eq!(stale["expires"], stale["created"]);
 }

@@ -129,3 +129,22 @@ fn a_refused_announcement_is_repeated_without_the_states_that_were_accepted() {
     assert_eq!(watcher.payloads(STATE), ["1", "2"]);
     assert_eq!(watcher.payloads(AVAILABILITY), ["online"]);
 }
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn the_birth_topic_and_the_classes_are_the_operators_and_a_lost_clock_is_followed() {
+    let broker = Broker::started();
+    let watcher = broker.watch("w", "#");
+    let mut site = Site::with(&["a"]);
+    let settings = "home_assistant = true\ndiscovery_prefix = 'ha'\nbirth_topic = 'hass/up'\n\
+                    sensors.n = { device_class = 'water', state_class = 'total' }";
+    configure(&site, &broker.url(), settings);
+    let _server = site.serve();
+    site.node("a", &(counting([1]) + r#"{"name":"n","value":2,"time":"1970-01-01T00:10:00Z"}"#))
+        .succeeds();
+    watcher.wait_for_last(STATE, "2");
+    let component = &watcher.json("ha/device/")[0]["components"]["n"];
+    assert_eq!([&component["device_class"], &component["state_class"]], ["water", "total"]);
+    broker.publish("hass/up", "online");
+    watcher.wait("ha/device/", 2);
+}

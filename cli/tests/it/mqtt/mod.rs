@@ -9,6 +9,7 @@ mod commands;
 mod events;
 mod full_disk;
 mod home_assistant;
+mod limits;
 mod readings;
 mod several;
 

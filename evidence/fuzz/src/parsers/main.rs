@@ -3,6 +3,7 @@
 #![no_main]
 #![forbid(unsafe_code)]
 
+mod database;
 mod files;
 mod flash;
 mod flash_image;
@@ -35,6 +36,7 @@ const PARSERS: &[Parser] = &[
     files::KEY_FILE,
     files::FACTORY,
     mqtt::MQTT,
+    database::DATABASE,
     updates::PACKAGE,
     updates::IMAGE,
     updates::PATCH,

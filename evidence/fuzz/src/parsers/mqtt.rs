@@ -27,7 +27,7 @@ fn check(bytes: &[u8]) {
             assert!((1..=128).contains(&key.len()));
         }
         let again =
-            json!({"command": command, "expires_seconds": expires_seconds, "idempotency_key": key});
+            json!({"command_hex": command.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), "expires_seconds": expires_seconds, "idempotency_key": key});
         assert_eq!(parse_command(again.to_string().as_bytes()).unwrap(), request);
     }
 

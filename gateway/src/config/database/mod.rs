@@ -7,17 +7,30 @@ use std::sync::Arc;
 use zeroize::Zeroizing;
 
 #[cfg(feature = "postgres")]
-use self::url::{Parts, parse};
+pub(crate) use self::tls::{Tls, Trust};
 #[cfg(feature = "postgres")]
-pub(crate) use self::url::{Tls, Trust};
+pub(crate) use self::url::Host;
+#[cfg(feature = "postgres")]
+use self::url::{Parts, parse};
 use crate::{Error, Result};
 
 #[cfg(feature = "postgres")]
+mod options;
+#[cfg(feature = "postgres")]
+mod passfile;
+#[cfg(all(test, feature = "postgres"))]
+mod tests;
+#[cfg(feature = "postgres")]
+mod tls;
+#[cfg(feature = "postgres")]
 mod url;
+
+/// Looks up an environment variable.
+type Environment<'a> = &'a dyn Fn(&str) -> Option<std::ffi::OsString>;
 
 /// Where several gateways keep one store: `postgres://[USER[:PASSWORD]@]HOST[:PORT]/NAME`.
 ///
-/// It prints without its password and its options.
+/// What the URL leaves open comes from the variables that libpq reads, such as `PGSSLMODE`. It prints without its password and its options.
 #[derive(Clone)]
 pub struct Database {
     url: Zeroizing<String>,
@@ -31,11 +44,18 @@ struct Parts {
 }
 
 #[cfg(not(feature = "postgres"))]
-fn parse(_: &str) -> Result<Parts, &'static str> {
-    Err("cannot be used: this program was built without the feature `postgres`")
+fn parse(_: &str, _: Environment<'_>) -> Result<Parts, String> {
+    Err("cannot be used: this program was built without the feature `postgres`".to_owned())
 }
 
 impl Database {
+    fn within(url: &str, environment: Environment<'_>) -> Result<Self> {
+        let url = url.trim();
+        let parts = parse(url, environment)
+            .map_err(|why| Error::refused(format!("the database URL {why}")))?;
+        Ok(Self { url: Zeroizing::new(url.to_owned()), parts: Arc::new(parts) })
+    }
+
     /// The URL as it was given, with its password.
     pub(crate) fn expose(&self) -> &str {
         &self.url
@@ -55,9 +75,7 @@ impl FromStr for Database {
     type Err = Error;
 
     fn from_str(url: &str) -> Result<Self> {
-        let url = url.trim();
-        let parts = parse(url).map_err(|why| Error::refused(format!("the database URL {why}")))?;
-        Ok(Self { url: Zeroizing::new(url.to_owned()), parts: Arc::new(parts) })
+        Self::within(url, &|name| std::env::var_os(name))
     }
 }
 

@@ -1,57 +1,110 @@
-//! Parsing the URL. `tokio-postgres` reads all but the options for TLS and the schema.
+//! From the options to the servers that may be tried, each with all that connecting to it takes.
 
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::SslMode;
+use zeroize::Zeroizing;
 
-use super::Database;
+use super::options::Options;
+use super::{Database, Environment, Tls, passfile};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_URL: usize = 4096;
+const SOCKET_FOLDER: &str = "/var/run/postgresql";
+const DEFAULT_PORT: u16 = 5432;
 const MALFORMED: &str = "has a bad port or an unknown option; write it as \
                          postgres://USER:PASSWORD@HOST:PORT/NAME?sslmode=verify-full";
+const DEFAULTS: [(&str, &str); 7] = [
+    ("application_name", "fyber"),
+    ("target_session_attrs", "read-write"),
+    ("connect_timeout", "5"),
+    ("keepalives_idle", "10"),
+    ("keepalives_interval", "2"),
+    ("keepalives_retries", "5"),
+    ("tcp_user_timeout", "20"),
+];
 
 pub(super) struct Parts {
     pub(super) shown: String,
+    /// In the URL itself.
     pub(super) has_password: bool,
+    hosts: Vec<Host>,
+    /// What is the same for every host.
     config: Config,
+    password: Option<Zeroizing<Vec<u8>>>,
+    passfile: Option<PathBuf>,
     schema: Option<String>,
     tls: Tls,
 }
 
-pub(crate) struct Tls {
-    pub(crate) trust: Trust,
-    pub(crate) authorities: Option<PathBuf>,
-    /// A client certificate and its key.
-    pub(crate) identity: Option<[PathBuf; 2]>,
+#[derive(Clone)]
+pub(crate) struct Host {
+    /// A name, an address, or the folder of a socket.
+    pub(crate) name: String,
+    /// Where the name is not to be looked up.
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) port: u16,
 }
 
-/// What the server's certificate must show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trust {
-    Anyone,
-    Authority,
-    AuthorityAndName,
+impl Host {
+    pub(crate) fn is_socket(&self) -> bool {
+        self.name.starts_with('/') && self.address.is_none()
+    }
+}
+
+impl std::fmt::Display for Host {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.name.contains(':') {
+            true => write!(f, "[{}]:{}", self.name, self.port),
+            false => write!(f, "{}:{}", self.name.replace('/', "%2F"), self.port),
+        }
+    }
 }
 
 impl Database {
-    pub(crate) fn config(&self) -> Config {
-        let mut config = self.parts.config.clone();
-        if let Some(password) = std::env::var_os("PGPASSWORD").filter(|_| !self.has_password()) {
-            config.password(password.into_vec());
-        }
-        config
+    pub(crate) fn hosts(&self) -> &[Host] {
+        &self.parts.hosts
     }
 
-    /// How long it may take to try every host, and to log in at one.
-    pub(crate) fn connect_time(&self) -> Duration {
-        let config = &self.parts.config;
-        let each = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        each.saturating_mul(config.get_hosts().len() as u32 + 1)
+    /// The settings for all hosts.
+    pub(crate) fn common_config(&self) -> &Config {
+        &self.parts.config
+    }
+
+    /// The settings for one host, and why the password file could not be read, if so. That is read
+    /// afresh, so that a new password needs no restart.
+    pub(crate) fn config(&self, host: &Host, folder: &Path) -> (Config, Option<crate::Error>) {
+        let Parts { config, password, tls, .. } = &*self.parts;
+        let mut config = config.clone();
+        // A socket never leaves the machine, and the server offers no TLS on it.
+        config.ssl_mode(if host.is_socket() { SslMode::Disable } else { tls.mode });
+        config.host(&host.name).port(host.port);
+        host.address.map(|address| config.hostaddr(address));
+        let mut fault = None;
+        match password {
+            Some(password) => drop(config.password(password)),
+            None => match self.password_in_file(host, folder) {
+                Ok(found) => drop(found.map(|password| config.password(&*password))),
+                Err(cause) => fault = Some(cause),
+            },
+        }
+        (config, fault)
+    }
+
+    fn password_in_file(
+        &self,
+        host: &Host,
+        folder: &Path,
+    ) -> crate::Result<Option<Zeroizing<String>>> {
+        let Parts { config, passfile: Some(file), .. } = &*self.parts else { return Ok(None) };
+        let user = config
+            .get_user()
+            .map(str::to_owned)
+            .or_else(|| whoami::username().ok())
+            .unwrap_or_default();
+        let name = if host.name == SOCKET_FOLDER { "localhost" } else { &host.name };
+        let login = [name, &host.port.to_string(), config.get_dbname().unwrap_or(&user), &user];
+        passfile::look_up(&folder.join(file), login)
     }
 
     /// The schema that the URL names, which is safe to put between double quotes in SQL.
@@ -64,152 +117,60 @@ impl Database {
     }
 }
 
-pub(super) fn parse(url: &str) -> Result<Parts, &'static str> {
-    let rest = url.split_once("://").filter(|(scheme, _)| {
-        ["postgres", "postgresql"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
-    });
-    let (_, rest) = rest.ok_or("must begin with postgres:// or postgresql://")?;
-    if url.len() > MAX_URL || url.contains(char::is_control) {
-        return Err("must be one line of at most 4,096 bytes");
-    }
-    // Otherwise part of a password could pass for the host, and be shown.
-    if rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(['@', '/', '?'])) {
-        return Err("is ambiguous; in a name or a password write @ as %40, / as %2F and ? as %3F");
-    }
-    let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
-    let mut options: Vec<_> = options.split('&').filter(|option| !option.is_empty()).collect();
-    let mut take = |name: &str| {
-        let found = options.extract_if(.., |it| it.split('=').next() == Some(name)).last()?;
-        Some(percent_decode_str(found.split_once('=').unwrap_or_default().1).decode_utf8_lossy())
-    };
-    let [schema, mode, authorities, certificate, key] =
-        ["schema", "sslmode", "sslrootcert", "sslcert", "sslkey"]
-            .map(|name| take(name).map(String::from));
+pub(super) fn parse(url: &str, environment: Environment<'_>) -> Result<Parts, String> {
+    let mut options = Options::of_url(url)?;
+    let has_password = options.has("password");
+    options.inherit(environment)?;
+    let home = environment("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+    interpret(&mut options, has_password, home.as_deref()).map_err(|cause| options.blame(cause))
+}
 
+fn interpret(
+    options: &mut Options,
+    has_password: bool,
+    home: Option<&Path>,
+) -> Result<Parts, &'static str> {
+    let schema = options.take("schema");
     let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
     if schema.as_ref().is_some_and(|it| !(1..64).contains(&it.len()) || !it.bytes().all(allowed)) {
         return Err("must name a schema with 1 to 63 of a-z, 0-9 and _");
     }
-    let (mode, tls) = tls(mode.as_deref(), authorities, certificate, key)?;
-    let mut config: Config =
-        format!("postgres://{place}?{}", options.join("&")).parse().or(Err(MALFORMED))?;
-    if config.get_ports().len() > config.get_hosts().len().max(config.get_hostaddrs().len()).max(1)
-    {
-        return Err("has both a host and `port=`; write HOST:PORT");
-    }
-    config.ssl_mode(mode);
-    set_defaults(&mut config, |name| options.iter().any(|it| it.split('=').next() == Some(name)));
-    let (shown, has_password) = (show(&config, schema.as_deref()), config.get_password().is_some());
-    Ok(Parts { shown, has_password, config, schema, tls })
-}
-
-fn tls(
-    mode: Option<&str>,
-    authorities: Option<String>,
-    certificate: Option<String>,
-    key: Option<String>,
-) -> Result<(SslMode, Tls), &'static str> {
-    let (mode, trust) = match (mode, authorities.as_deref()) {
-        (Some("disable"), _) => (SslMode::Disable, Trust::Anyone),
-        (Some("verify-full"), _) | (None, Some(_)) | (Some("require"), Some("system")) => {
-            (SslMode::Require, Trust::AuthorityAndName)
-        }
-        (None | Some("allow" | "prefer"), None) => (SslMode::Prefer, Trust::Anyone),
-        (Some("require"), None) => (SslMode::Require, Trust::Anyone),
-        // Anybody can get a certificate for some name from a public authority.
-        (Some("verify-ca"), None | Some("system")) => {
-            return Err("has sslmode=verify-ca, which needs your own `sslrootcert`");
-        }
-        (Some("allow" | "prefer"), Some(_)) => (SslMode::Prefer, Trust::Authority),
-        (Some("require" | "verify-ca"), Some(_)) => (SslMode::Require, Trust::Authority),
-        _ => return Err("needs an sslmode of disable, prefer, require, verify-ca or verify-full"),
-    };
-    if certificate.is_some() != key.is_some() {
-        return Err("needs both `sslcert` and `sslkey`, or neither");
-    }
-    let identity = certificate.zip(key).map(|(certificate, key)| [certificate.into(), key.into()]);
-    let authorities = authorities.filter(|file| file != "system").map(PathBuf::from);
-    Ok((mode, Tls { trust, authorities, identity }))
-}
-
-fn set_defaults(config: &mut Config, is_given: impl Fn(&str) -> bool) {
-    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-        config.host_path("/var/run/postgresql");
-    }
-    let seconds = Duration::from_secs;
-    type Setter<'a> = &'a dyn Fn(&mut Config) -> &mut Config;
-    let defaults: [(_, Setter<'_>); _] = [
-        ("application_name", &|it| it.application_name("fyber")),
-        ("target_session_attrs", &|it| it.target_session_attrs(TargetSessionAttrs::ReadWrite)),
-        ("connect_timeout", &|it| it.connect_timeout(CONNECT_TIMEOUT)),
-        ("keepalives_idle", &|it| it.keepalives_idle(seconds(10))),
-        ("keepalives_interval", &|it| it.keepalives_interval(seconds(2))),
-        ("keepalives_retries", &|it| it.keepalives_retries(5)),
-        ("tcp_user_timeout", &|it| it.tcp_user_timeout(seconds(20))),
-    ];
-    for (_, set) in defaults.into_iter().filter(|(name, _)| !is_given(name)) {
-        set(config);
-    }
-}
-
-fn show(config: &Config, schema: Option<&str>) -> String {
-    let ports = config.get_ports();
-    let host = |(at, host): (usize, &Host)| {
-        let name = match host {
-            Host::Tcp(name) if name.contains(':') => format!("[{name}]"),
-            Host::Tcp(name) => name.clone(),
-            Host::Unix(folder) => folder.to_string_lossy().replace('/', "%2F"),
-        };
-        format!("{name}:{}", ports.get(at).or(ports.first()).unwrap_or(&5432))
-    };
-    let hosts: Vec<_> = config.get_hosts().iter().enumerate().map(host).collect();
-    format!(
+    let (tls, hosts) = (Tls::take(options, home)?, take_hosts(options)?);
+    let password = options.take_bytes("password");
+    let passfile = options.take_path("passfile").or(home.map(|home| home.join(".pgpass")));
+    DEFAULTS.into_iter().for_each(|(name, value)| options.default_to(name, value));
+    let config: Config = options.rest_as_url().parse().or(Err(MALFORMED))?;
+    let shown = format!(
         "postgres://{}{}/{}{}",
         config.get_user().map(|user| format!("{user}@")).unwrap_or_default(),
-        hosts.join(","),
+        hosts.iter().map(Host::to_string).collect::<Vec<_>>().join(","),
         config.get_dbname().unwrap_or_default(),
-        schema.map(|schema| format!("?schema={schema}")).unwrap_or_default(),
-    )
+        schema.as_ref().map(|schema| format!("?schema={schema}")).unwrap_or_default(),
+    );
+    Ok(Parts { shown, has_password, hosts, config, password, passfile, schema, tls })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_prints_without_its_password() {
-        for (url, shown) in [
-            (" postgres://ann:73519@db/fleet\n", "postgres://ann@db:5432/fleet"),
-            ("POSTGRESQL://db:1,[::1]:2/f?password=73519", "postgres://db:1,[::1]:2/f"),
-            (
-                "postgres://a:7%40351%2F9@db/f?schema=x&sslmode=require",
-                "postgres://a@db:5432/f?schema=x",
-            ),
-            ("postgres:///f?host=/run/pg&port=7", "postgres://%2Frun%2Fpg:7/f"),
-        ] {
-            let database: Database = url.parse().unwrap();
-            assert_eq!([format!("{database}"), format!("{database:?}")], [shown; 2]);
-        }
+fn take_hosts(options: &mut Options) -> Result<Vec<Host>, &'static str> {
+    let [names, addresses, ports] =
+        ["host", "hostaddr", "port"].map(|name| options.take_list(name));
+    let count = names.len().max(addresses.len()).max(1);
+    if [&names, &addresses].iter().any(|list| ![0, count].contains(&list.len()))
+        || ![0, 1, count].contains(&ports.len())
+    {
+        return Err("needs one `hostaddr` and one port for each host, if any");
     }
-
-    #[test]
-    fn errors_give_the_cause_but_no_password() {
-        for (url, cause) in [
-            ("mysql://ann:73519@db/f", "must begin with"),
-            ("host=db password=73519", "must begin with"),
-            ("postgres://ann:x@73519@db/f", "%40"),
-            ("postgres://ann:73519/x@db/f", "%2F"),
-            ("postgres://db/f?password=73519@x", "%40"),
-            ("postgres://ann:73519/f", "bad port"),
-            ("postgres://db/f?password=x&73519=y", "unknown option"),
-            ("postgres://db/f?sslmode=73519", "needs an sslmode"),
-            ("postgres://db/f?sslmode=verify-ca", "sslrootcert"),
-            ("postgres://db/f?port=5433", "HOST:PORT"),
-            ("postgres://db/f?sslkey=k", "both"),
-            ("postgres://db/f?schema=a%22b", "schema"),
-        ] {
-            let message = url.parse::<Database>().unwrap_err().to_string();
-            assert!(message.contains(cause) && !message.contains("73519"), "{message}");
-        }
-    }
+    let host = |at| {
+        let entry = |list: &[String]| {
+            list.get(at).or(list.first()).filter(|it: &&String| !it.is_empty()).cloned()
+        };
+        Ok(Host {
+            name: entry(&names).or(entry(&addresses)).unwrap_or_else(|| SOCKET_FOLDER.to_owned()),
+            address: entry(&addresses)
+                .map(|it| it.parse())
+                .transpose()
+                .or(Err("has a `hostaddr` that is no IP address"))?,
+            port: entry(&ports).map_or(Ok(DEFAULT_PORT), |port| port.parse()).or(Err(MALFORMED))?,
+        })
+    };
+    (0..count).map(host).collect()
 }

@@ -1,8 +1,10 @@
 //! The table `[mqtt]` of `fyber.toml`.
 
 mod prefix;
+mod sensor;
 mod url;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +13,7 @@ use serde::Deserialize;
 use zeroize::Zeroizing;
 
 pub(crate) use self::prefix::{Prefix, is_forbidden_in_topics};
+pub(crate) use self::sensor::{SensorClasses, StateClass};
 use self::url::{Password, Url};
 use crate::sys::{files, tls};
 use crate::{Error, Result};
@@ -35,6 +38,10 @@ pub struct MqttConfig {
     pub(crate) events: bool,
     pub(crate) home_assistant: bool,
     pub(crate) discovery_prefix: Prefix,
+    pub(crate) birth_topic: Option<Prefix>,
+    pub(crate) birth_payload: String,
+    /// By a sensor's name.
+    pub(crate) sensors: BTreeMap<String, SensorClasses>,
 }
 
 impl Default for MqttConfig {
@@ -53,6 +60,9 @@ impl Default for MqttConfig {
             events: true,
             home_assistant: false,
             discovery_prefix: Prefix::of_discovery(),
+            birth_topic: None,
+            birth_payload: "online".to_owned(),
+            sensors: BTreeMap::new(),
         }
     }
 }
@@ -168,6 +178,8 @@ mod tests {
             ("key_file = \"key\"", "needs both"),
             ("prefix = \"site/#\"", "line 3: a prefix"),
             ("max_rate = 0", "line 3: "),
+            ("sensors.a.state_class = \"totl\"", "line 3: unknown variant `totl`"),
+            ("sensors.a.device_class = \"Water meter\"", "line 3: a device class"),
         ] {
             let message = parse(table).unwrap_err().to_string();
             assert!(message.contains(expected) && !message.contains("73519"), "{message}");

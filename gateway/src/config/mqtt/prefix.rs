@@ -1,4 +1,4 @@
-//! The settings `prefix` and `discovery_prefix`.
+//! The settings `prefix`, `discovery_prefix` and `birth_topic`.
 
 use std::fmt;
 
@@ -36,7 +36,7 @@ impl TryFrom<String> for Prefix {
             || prefix.contains(bad)
         {
             return Err(format!(
-                "a prefix has 1 to {MAX_PREFIX} bytes, no `+`, `#` or control characters, and no \
+                "a prefix or a topic has 1 to {MAX_PREFIX} bytes, no `+`, `#` or control characters, and no \
                  `$` at its start"
             ));
         }

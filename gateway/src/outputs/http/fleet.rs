@@ -12,7 +12,7 @@ use super::database::Database;
 use super::problem::Problem;
 use crate::name::fold;
 use crate::store::{Caller, Delivery, Log};
-use crate::{DeviceInfo, Gateway, Result, RolloutInfo, Status, Suite, Tag};
+use crate::{DeviceInfo, Gateway, RefusedMessages, Result, RolloutInfo, Status, Suite, Tag};
 
 const MAX_AGE: Duration = Duration::from_secs(1);
 
@@ -57,6 +57,7 @@ pub(super) struct Fleet {
     /// The events, likewise.
     pub(super) event_backlogs: Vec<(String, u64)>,
     pub(super) deliveries: Vec<Delivery>,
+    pub(super) refused: Vec<RefusedMessages>,
     pub(super) rollouts: Vec<RolloutInfo>,
     /// The bytes in all firmware images.
     pub(super) image_bytes: u64,
@@ -122,6 +123,7 @@ impl Fleet {
             backlogs,
             event_backlogs,
             deliveries,
+            refused: gateway.refused_messages()?,
             rollouts,
             image_bytes,
         })

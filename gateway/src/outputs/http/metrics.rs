@@ -111,12 +111,21 @@ fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
 
 fn describe_outputs(
     text: &mut Exposition,
-    Fleet { backlogs, event_backlogs, deliveries, .. }: &Fleet,
+    Fleet { backlogs, event_backlogs, deliveries, refused, .. }: &Fleet,
 ) {
     text.gauge("output_backlog_readings", "Readings that an output has yet to deliver.")
         .values("output", backlogs.iter().map(|(name, backlog)| (name, backlog)));
     text.gauge("output_backlog_events", "Events that an output has yet to deliver or pass over.")
         .values("output", event_backlogs.iter().map(|(name, backlog)| (name, backlog)));
+    let refused = |kind| refused.iter().filter(move |it| it.kind == kind).map(|it| it.messages);
+    text.gauge(
+        "mqtt_refused_messages",
+        "Messages that the broker has refused, which are set aside.",
+    )
+    .values(
+        "kind",
+        ["readings", "events", "results"].map(|kind| (kind, refused(kind).sum::<u64>())),
+    );
     let labels = |it: &Delivery| format!(r#"{{webhook="{}",log="{}"}}"#, it.webhook, it.log);
     text.gauge("webhook_healthy", "0 if the last delivery to a webhook failed, else 1.");
     deliveries.iter().for_each(|it| text.sample(labels(it), u8::from(!it.is_failing)));

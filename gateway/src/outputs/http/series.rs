@@ -6,6 +6,7 @@ use std::collections::btree_map::Entry;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::latest::outranks;
 use crate::{Gateway, ReadingQuery, Result, StoredReading, Timestamp, Value};
 
 const MAX_READINGS: usize = 200_000;
@@ -95,7 +96,7 @@ fn gather(
     };
     gathered.count += 1;
     gathered.samples.extend(number.map(|number| (time(&reading), number)));
-    if time(&reading) > time(&gathered.latest) {
+    if outranks((time(&reading), reading.received), time(&gathered.latest)) {
         gathered.latest = reading;
     }
     true

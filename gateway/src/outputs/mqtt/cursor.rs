@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::broker::{Broker, Fault, Message, keep_doing};
-use super::{MqttConfig, Retries, SharedStore, senml};
-use crate::config::mqtt::Prefix;
-use crate::store::Log;
-use crate::{EventQuery, Gateway, ReadingQuery, Result};
+use super::broker::{Broker, Fault, Refusal, keep_doing};
+use super::feed::{Page, read_page};
+use super::refused::Refused;
+use super::{MqttConfig, Retries, SharedStore};
+use crate::store::{Feed, Log};
+use crate::{Gateway, Result};
 
 /// The cursor's name in the store.
 const CURSOR: &str = "mqtt";
@@ -22,7 +23,7 @@ const RENEW_PERIOD: Duration = Duration::from_secs(600);
 
 pub(super) struct Cursor {
     pub(super) log: Log,
-    /// The id up to which the broker has accepted everything.
+    /// The id up to which everything is accepted by the broker, or set aside.
     position: Cell<u64>,
 }
 
@@ -66,22 +67,18 @@ impl Cursor {
         broker: &Broker,
         store: &SharedStore,
         settings: &MqttConfig,
+        refused: &Refused,
     ) -> String {
-        let rate = settings.max_rate.map(|rate| rate.get());
-        // Under a rate limit, a page holds the readings for a tenth of a second.
-        let full_page = rate.map_or(PAGE, |rate| (rate as usize / 10).clamp(1, PAGE));
+        let full_page = page_size(settings);
         let mut limit = full_page;
         keep_doing(&format!("publish {}", self.log), async || {
             let start = Instant::now();
-            let published = self.publish_page(broker, store, settings, limit).await;
-            // While one message is refused, those behind it must not be repeated at every retry.
+            let published = self.publish_page(broker, store, settings, refused, limit).await;
+            // While one message must wait, those behind it must not be repeated at every retry.
             limit = if published.is_ok() { full_page.min(2 * limit) } else { 1 };
-            Ok(match (published?, rate) {
-                (0, _) => POLL_PERIOD,
-                (_, None) => Duration::ZERO,
-                (count, Some(rate)) => {
-                    (Duration::from_secs(count) / rate).saturating_sub(start.elapsed())
-                }
+            Ok(match published? {
+                0 => POLL_PERIOD,
+                count => pace(settings, count, start),
             })
         })
         .await
@@ -92,60 +89,48 @@ impl Cursor {
         broker: &Broker,
         store: &SharedStore,
         settings: &MqttConfig,
+        refused: &Refused,
         limit: usize,
     ) -> Result<u64, Fault> {
         let (after, log, prefix) = (self.position.get(), self.log, settings.prefix.clone());
-        let page = store.call(move |gateway| read_page(gateway, log, after, limit, &prefix));
+        let feed = if log == Log::Readings { Feed::Readings } else { Feed::Events };
+        let page = store.call(move |gateway| read_page(gateway, feed, after, limit, &prefix));
         let Page { ids, messages, end } = page.await?;
         let deleted_through = ids.first().map_or(end, |first| first - 1);
         self.position.set(deleted_through.max(after));
-        // The cursor stops at the first message that is refused.
-        let mut next = 0;
-        let advance = |index: usize| {
-            if index == next {
-                self.position.set(ids[index]);
-                next += 1;
+
+        let (mut answered, mut lasting, mut passing) = (0, Vec::new(), None);
+        let note = |index: usize, answer: Result<(), Refusal>| {
+            match answer {
+                _ if passing.is_some() => return,
+                Err(refusal) if refusal.is_passing => return passing = Some(refusal),
+                Err(refusal) => lasting.push((ids[index], refusal)),
+                // The connection may be lost at any moment, and this task be dropped with it.
+                Ok(()) if lasting.is_empty() => self.position.set(ids[index]),
+                Ok(()) => (),
             }
+            answered = index + 1;
         };
-        let outcome = broker.deliver_counting(&messages, advance).await;
+        broker.deliver_each(&messages, note).await?;
+        refused.set_aside(store, feed, lasting).await?;
+        ids[..answered].last().inspect(|&&id| self.position.set(id));
         // Retention and erasures may have left gaps anywhere.
-        if let count @ 1.. = self.position.get() - after - next as u64 {
+        if let count @ 1.. = self.position.get() - after - answered as u64 {
             tracing::warn!(
                 "MQTT: retention deleted {count} {log} before they were published, or they were erased"
             );
         }
-        outcome.map(|()| messages.len() as u64)
+        passing.map_or(Ok(messages.len() as u64), |refusal| Err(refusal.into()))
     }
 }
 
-struct Page {
-    ids: Vec<u64>,
-    messages: Vec<Message>,
-    /// Where the log goes on.
-    end: u64,
+/// Under a rate limit, a page holds the readings for a tenth of a second.
+pub(super) fn page_size(settings: &MqttConfig) -> usize {
+    settings.max_rate.map_or(PAGE, |rate| (rate.get() as usize / 10).clamp(1, PAGE))
 }
 
-fn read_page(
-    gateway: &Gateway,
-    log: Log,
-    after: u64,
-    limit: usize,
-    prefix: &Prefix,
-) -> Result<Page> {
-    let ((ids, messages), end) = match log {
-        Log::Readings => {
-            let page = gateway.readings(&ReadingQuery { after, limit, ..Default::default() })?;
-            let messages = page.readings.iter().map(|it| {
-                (it.id, Message::json(prefix.reading(&it.device, &it.name), &senml::pack(it)))
-            });
-            (messages.unzip(), page.cursor)
-        }
-        Log::Events => {
-            let page = gateway.events(&EventQuery { after, limit, ..Default::default() })?;
-            let messages =
-                page.events.iter().map(|it| (it.id, Message::json(prefix.event(it.kind), it)));
-            (messages.unzip(), page.cursor)
-        }
-    };
-    Ok(Page { ids, messages, end })
+/// How long to rest after publishing `count` messages since `start`.
+pub(super) fn pace(settings: &MqttConfig, count: u64, start: Instant) -> Duration {
+    let allowed = settings.max_rate.map(|rate| Duration::from_secs(count) / rate.get());
+    allowed.unwrap_or_default().saturating_sub(start.elapsed())
 }

@@ -8,9 +8,14 @@ mod broker;
 mod commands;
 mod connection;
 mod cursor;
+mod errors;
+mod feed;
 mod home_assistant;
+mod inbox;
+mod refused;
 mod senml;
 mod session;
+mod suspects;
 mod topics;
 
 use std::path::Path;

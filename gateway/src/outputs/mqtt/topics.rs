@@ -20,14 +20,23 @@ impl Prefix {
         format!("{self}/events/{kind}")
     }
 
-    pub(super) fn commands_filter(&self) -> String {
-        format!("{self}/commands/+")
+    /// One that takes any number of levels, for a name with a dot in it, and one that takes one.
+    pub(super) fn commands_filters(&self) -> [String; 2] {
+        ["#", "+"].map(|wildcard| format!("{self}/commands/{wildcard}"))
+    }
+
+    /// A filter that nobody has. To unsubscribe from it is a round trip that changes nothing.
+    pub(super) fn unused_filter(&self) -> String {
+        format!("{self}/commands")
     }
 
     /// The device that a message on `topic` is a command for.
     pub(super) fn commanded_device(&self, topic: &[u8]) -> Option<String> {
-        let level = topic.strip_prefix(self.as_str().as_bytes())?.strip_prefix(b"/commands/")?;
-        Some(percent_decode(level).decode_utf8_lossy().into_owned())
+        let start = format!("{self}/commands/");
+        let (_, name) =
+            topic.split_at_checked(start.len()).filter(|(it, _)| is_same_topic(it, &start))?;
+        let name = Vec::from_iter(name.iter().map(dotted));
+        Some(percent_decode(&name).decode_utf8_lossy().into_owned())
     }
 
     pub(super) fn results(&self, device: &str) -> String {
@@ -51,6 +60,16 @@ impl Prefix {
             identifier(device, "")
         )
     }
+}
+
+/// Whether a message that arrives on `topic` may have been published on `ours`.
+pub(super) fn is_same_topic(topic: &[u8], ours: &str) -> bool {
+    topic.iter().map(dotted).eq(ours.as_bytes().iter().map(dotted))
+}
+
+/// RabbitMQ delivers each dot in a topic as a slash. No device's name has a slash of its own.
+fn dotted(byte: &u8) -> u8 {
+    if *byte == b'/' { b'.' } else { *byte }
 }
 
 /// A name as exactly one level of a topic: percent-encoded, but only where it must be.
@@ -105,6 +124,8 @@ mod tests {
         let device = |topic: &str| prefix.commanded_device(topic.as_bytes());
         assert_eq!(device("site/north/commands/Kühlraum %233").unwrap(), "Kühlraum #3");
         assert_eq!(device("site/north/results/a"), None);
+        let dotted = Prefix::try_from("site.north".to_owned()).unwrap();
+        assert_eq!(dotted.commanded_device(b"site/north/commands/pump/1").unwrap(), "pump.1");
     }
 
     #[test]

@@ -2,6 +2,8 @@
 //!
 //! It connects when it is first used, and again whenever it must.
 
+mod certificate;
+mod connect;
 mod session;
 mod tls;
 mod types;

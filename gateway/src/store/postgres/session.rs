@@ -15,9 +15,9 @@ use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement};
+use tokio_postgres::{Client, Error, Row, Statement};
 
-use super::tls;
+use super::connect::{connect, first_value};
 use super::types::{self, Encoded};
 use crate::Database;
 use crate::store::sql::{Cell, Fault, Insert, SqlError, SqlResult};
@@ -58,13 +58,12 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn open(database: &Database, folder: &Path) -> SqlResult<Self> {
-        let tls = tls::connector(database, folder).map_err(|e| Fault::Store.because(e))?;
         let mut engine = Engine::new().map_err(|cause| Fault::Store.because(cause))?;
-        let (config, patience) = (database.config(), database.connect_time());
-        let (client, connection) = engine.wait(patience, config.connect(tls))?.map_err(explain)?;
-        engine.drive(connection.map(drop));
+        let (client, connection) = engine.wait(Duration::MAX, connect(database, folder))??;
+        engine.connection = Some(connection);
         let (client, statements, posted) = (Arc::new(client), HashMap::new(), Vec::new());
-        let mut session = Self { client, statements, posted, patience, is_lost: false, engine };
+        let mut session =
+            Self { client, statements, posted, patience: PATIENCE, is_lost: false, engine };
 
         let unfit = session.script(&format!(
             "{SETTINGS};
@@ -79,7 +78,6 @@ impl Session {
         if let Some(schema) = database.schema() {
             session.script(&format!("SET search_path = \"{schema}\""))?;
         }
-        session.patience = PATIENCE;
         Ok(session)
     }
 
@@ -108,12 +106,7 @@ impl Session {
     /// Returns the first value of the last row, if there is one.
     pub(super) fn script(&mut self, sql: &str) -> SqlResult<Option<String>> {
         let client = self.client.clone();
-        let messages = self.wait(client.simple_query(sql))?;
-        let last = messages.iter().rev().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => Some(row),
-            _ => None,
-        });
-        Ok(last.and_then(|row| row.try_get(0).ok()?).map(str::to_owned))
+        Ok(first_value(&self.wait(client.simple_query(sql))?))
     }
 
     pub(super) fn query(&mut self, sql: &str, params: &[Cell<'_>]) -> SqlResult<Vec<Row>> {
@@ -219,10 +212,26 @@ impl Session {
             }
             all
         };
-        let outcomes = self.engine.wait(self.patience, join(earlier, work));
+        let is_setting_up = self.patience == Duration::MAX;
+        let both = async {
+            tokio::select! {
+                outcomes = join(earlier, work) => outcomes,
+                never = keep_noting_progress(), if is_setting_up => match never {},
+            }
+        };
+        let outcomes = self.engine.wait(self.patience, both);
         let (earlier, outcome) = outcomes.inspect_err(|_| self.is_lost = true)?;
         self.is_lost |= earlier.as_ref().err().into_iter().chain(outcome.as_ref().err()).any(ends);
         earlier.and(outcome).map_err(explain)
+    }
+}
+
+/// A statement of a migration is at work, or waits for another gateway's. Keep-alives end the wait
+/// for a server that has gone.
+async fn keep_noting_progress() -> std::convert::Infallible {
+    loop {
+        crate::sys::note_progress();
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
@@ -234,7 +243,7 @@ fn ends(error: &Error) -> bool {
     })
 }
 
-fn explain(error: Error) -> SqlError {
+pub(super) fn explain(error: Error) -> SqlError {
     // The details are left out, since they may quote a row.
     let Some(refusal) = error.as_db_error() else {
         let cause = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
@@ -284,10 +293,6 @@ struct Engine {
 impl Engine {
     fn new() -> crate::Result<Self> {
         Ok(Self { runtime: Some(crate::sys::runtime()?), connection: None })
-    }
-
-    fn drive(&mut self, connection: impl Future<Output = ()> + Send + 'static) {
-        self.connection = self.runtime.as_ref().map(|runtime| runtime.spawn(connection));
     }
 
     fn wait<T: Send>(

@@ -178,6 +178,20 @@ CREATE TABLE webhooks (
     PRIMARY KEY (name, log)
 );
 
+CREATE TABLE refused_messages (
+    feed TEXT COLLATE "C" NOT NULL,
+    first_id BIGINT NOT NULL,
+    last_id BIGINT NOT NULL,
+    reason TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (feed, first_id)
+);
+
+CREATE TABLE mqtt_session (client TEXT PRIMARY KEY, heard BIGINT NOT NULL);
+CREATE TABLE mqtt_replays (asked BIGINT PRIMARY KEY);
+
+ALTER TABLE newest ADD COLUMN late_time BIGINT;
+ALTER TABLE newest ADD COLUMN late_received BIGINT;
+
 CREATE TABLE tokens (
     name TEXT COLLATE "C" PRIMARY KEY,
     hash BYTEA NOT NULL UNIQUE,
@@ -195,3 +209,25 @@ SELECT r.id, d.name AS device, s.name,
     r.integer_value, r.float_value, r.boolean_value, r.text_value,
     coalesce(r.integer_value::float8, r.float_value, r.boolean_value::integer::float8) AS numeric_value
 FROM readings r JOIN devices d ON d.id = r.device JOIN sensors s ON s.id = r.sensor;
+
+-- Tickets are secret, and so should tokens' hashes be. Default privileges may have given them to a
+-- role that only reports. One that may also write is taken for a gateway's.
+DO $$
+DECLARE
+    secret regclass;
+    reader text;
+BEGIN
+    FOREACH secret IN ARRAY ARRAY['tickets', 'tokens']::regclass[] LOOP
+        FOR reader IN
+            SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+            FROM pg_class, aclexplode(relacl) WHERE oid = secret AND grantee != relowner
+            GROUP BY grantee HAVING grantee = 0 OR NOT bool_or(privilege_type = 'INSERT')
+        LOOP
+            EXECUTE format('REVOKE ALL ON %s FROM %s CASCADE', secret, reader);
+        END LOOP;
+        -- This also holds against a later grant, and against pg_read_all_data.
+        EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', secret);
+        EXECUTE format('CREATE POLICY gateways ON %s USING (has_table_privilege(%L::regclass, ''INSERT''))',
+            secret, secret);
+    END LOOP;
+END $$;

@@ -54,6 +54,7 @@ pub(super) fn open(path: &Path, mode: Mode) -> rusqlite::Result<Connection> {
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(uri, flags)?;
     db.busy_handler(Some(wait_for_lock))?;
+    db.progress_handler(super::STEPS_OF_PROGRESS, Some(super::note_progress))?;
     if mode != Mode::Write {
         keep_log_on_close(&db)?;
     }

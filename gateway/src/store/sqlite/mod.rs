@@ -25,6 +25,20 @@ const PAGES_RELEASED: u64 = 256;
 /// Free pages that stay for new rows, or a twentieth of the store if that is more.
 const PAGES_KEPT: u64 = 64;
 
+/// Steps of SQLite's virtual machine.
+const STEPS_OF_PROGRESS: i32 = 100;
+
+thread_local! {
+    /// Whether the last transaction that this thread began was for [`Access::Setup`].
+    static IS_SETTING_UP: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// SQLite calls this while a statement runs. It never interrupts that.
+fn note_progress() -> bool {
+    IS_SETTING_UP.get().then(crate::sys::note_progress);
+    false
+}
+
 const DAMAGE_REMEDY: &str = "run `fyber check`, and then `fyber salvage` or restore a backup";
 
 fn log_path(store: &Path) -> PathBuf {
@@ -44,6 +58,7 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 impl Driver for Connection {
     fn begin(&self, access: Access) -> SqlResult<()> {
+        IS_SETTING_UP.set(access == Access::Setup);
         // Takes the write lock at once: a reader that upgrades fails instead of waiting its turn.
         self.post(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])
     }

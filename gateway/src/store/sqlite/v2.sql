@@ -223,6 +223,25 @@ CREATE TABLE webhooks (
     PRIMARY KEY (name, log)
 ) STRICT;
 
+-- The ranges of ids whose messages the MQTT broker has refused. They neither overlap nor touch.
+CREATE TABLE refused_messages (
+    -- `readings`, `events` or `results`.
+    feed TEXT NOT NULL,
+    first_id INTEGER NOT NULL,
+    last_id INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (feed, first_id)
+) STRICT, WITHOUT ROWID;
+
+-- Whose session at the MQTT broker is in use. It has had every command published before `heard`.
+CREATE TABLE mqtt_session (client TEXT PRIMARY KEY, heard INTEGER NOT NULL) STRICT;
+-- A row for as long as a replay of the refused messages is wanted.
+CREATE TABLE mqtt_replays (asked INTEGER PRIMARY KEY) STRICT;
+
+-- The last reading that was left out as late, which may show that the device's clock was set back.
+ALTER TABLE newest ADD COLUMN late_time INTEGER;
+ALTER TABLE newest ADD COLUMN late_received INTEGER;
+
 -- Named tokens. Backups leave them out.
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY,

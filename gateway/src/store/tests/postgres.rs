@@ -176,9 +176,8 @@ fn a_frozen_gateway_loses_its_locks_and_commits_nothing() {
 
 /// A relay to the database that hangs up on its client when that commits while `cut` is set.
 fn relay(database: &Database, cut: Arc<AtomicBool>) -> Database {
-    let config = database.config();
-    let tokio_postgres::config::Host::Tcp(host) = config.get_hosts()[0].clone() else { panic!() };
-    let (port, listener) = (config.get_ports()[0], TcpListener::bind("127.0.0.1:0").unwrap());
+    let crate::config::Host { name: host, port, .. } = database.hosts()[0].clone();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let here = listener.local_addr().unwrap().to_string();
     let url = database.expose().replace(&format!("{host}:{port}"), &here);
     thread::spawn(move || {
@@ -378,6 +377,9 @@ const MANAGEMENT: &str = "
     INSERT INTO updates VALUES (1, '2', 'waiting', 'why', 1, 2, 'board', x'03', 4, x'05', 6, 7, 8);
     INSERT INTO erased_devices VALUES (9, 1, 2);
     INSERT INTO retractions VALUES ('old', 'x');
+    INSERT INTO refused_messages VALUES ('readings', 1, 2, 'NotAuthorized');
+    INSERT INTO mqtt_session VALUES ('fyber', 1);
+    INSERT INTO mqtt_replays VALUES (1);
     INSERT INTO tags VALUES (1, 'site', '02');
     INSERT INTO settings VALUES ('', 'a', 1, NULL, NULL, NULL, 2, 3, 0),
         ('', 'b', NULL, -0.0, NULL, NULL, 4, 5, 0), ('', 'c', NULL, NULL, 1, NULL, 6, 7, 0),

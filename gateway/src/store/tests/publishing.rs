@@ -4,6 +4,7 @@ use super::upkeep::prune;
 use super::*;
 use crate::CommandState::{Expired, Waiting};
 use crate::Retention;
+use crate::store::Feed;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -145,4 +146,41 @@ fn looking_for_changed_commands_reads_no_others() {
         let plan = store.db.all(&sql, (), |row| row.get::<String>(3)).unwrap().join("\n");
         assert!(plan.contains(index), "{plan}");
     }
+}
+
+#[test]
+fn refusals_are_a_set_of_ids() {
+    let (mut store, mut random) = (store(), fastrand::Rng::with_seed(1));
+    let mut expected = std::collections::BTreeSet::new();
+    for _ in 0..100 {
+        let first = random.u64(1..60);
+        let range = first..=first + random.u64(0..8);
+        if random.bool() {
+            store
+                .set_aside(Feed::Events, &Vec::from_iter(range.clone().map(|id| (id, "no".into()))))
+                .unwrap();
+            expected.extend(range);
+        } else {
+            store.release(Feed::Events, std::slice::from_ref(&range)).unwrap();
+            expected.retain(|id| !range.contains(id));
+        }
+        let after = random.u64(0..60);
+        let ranges = store.refused_after(Feed::Events, after, 99).unwrap();
+        assert!(ranges.is_sorted_by(|a, b| a.end() + 1 < *b.start()), "{ranges:?}");
+        assert!(ranges.into_iter().flatten().eq(expected.range(after + 1..).copied()));
+    }
+}
+
+#[test]
+fn age_waits_for_a_broker_that_refuses_everything_but_not_for_one_that_refuses_some() {
+    let mut store = store();
+    ask(&mut store, NOW, numbered(1, 0, 0..10));
+    store.set_aside(Feed::Readings, &[2, 5, 6, 7, 8, 9].map(|id| (id, "no".into()))).unwrap();
+    let mut left_at = |position| {
+        store.hold_cursor(Log::Readings, "mqtt", position, HOUR).unwrap();
+        (0..2).for_each(|_| store.age(HOUR / 4).unwrap());
+        prune(&mut store, Retention { max_age: Some(Duration::from_secs(1)), max_size: None });
+        store.reading_count().unwrap()
+    };
+    assert_eq!([9, 10].map(&mut left_at), [6, 0]);
 }

@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::selection::Selection;
 use super::{Answer, Body, Client, Limit, Order, Parameters, Problem, Segment, given};
+use crate::manage::text_or_hex;
 use crate::{BatchInfo, CommandInfo, CommandQuery, DEFAULT_COMMAND_EXPIRY, SentBatch, Tag};
 
 /// Its location is relative, so that it also holds under a proxy's prefix.
@@ -73,9 +74,12 @@ pub(in crate::outputs::http) async fn list(
 #[serde(deny_unknown_fields, expecting = "an object with `device` and `command`")]
 pub(in crate::outputs::http) struct NewCommand {
     device: String,
-    /// 1 to 512 bytes.
+    /// 1 to 512 bytes of text. Either this or `command_hex` is needed.
     #[schema(min_length = 1, max_length = 512)]
-    command: String,
+    command: Option<String>,
+    /// 1 to 512 bytes of any kind, in hexadecimal.
+    #[schema(pattern = "^([0-9a-fA-F]{2}){1,512}$")]
+    command_hex: Option<String>,
     #[schema(minimum = 1, maximum = 316_224_000, default = 604_800)]
     expires_seconds: Option<u64>,
     /// 1 to 128 bytes. The header `Idempotency-Key` does the same.
@@ -103,10 +107,11 @@ pub(in crate::outputs::http) async fn send(
     headers: HeaderMap,
     Body(body): Body<NewCommand>,
 ) -> Created<CommandInfo> {
-    let NewCommand { device, command, expires_seconds, idempotency_key } = body;
+    let NewCommand { device, command, command_hex, expires_seconds, idempotency_key } = body;
+    let command = text_or_hex(command, command_hex)?;
     let (lifetime, key) = (lifetime(expires_seconds), key(idempotency_key, &headers)?);
     let queued = client
-        .run(move |it| it.send_command_once(&device, command.as_bytes(), lifetime, key.as_deref()))
+        .run(move |it| it.send_command_once(&device, &command, lifetime, key.as_deref()))
         .await?;
     Ok((StatusCode::CREATED, [(LOCATION, format!("commands/{}", queued.id))], Json(queued)))
 }
@@ -144,9 +149,12 @@ pub(in crate::outputs::http) async fn cancel(
 #[serde(deny_unknown_fields)]
 pub(in crate::outputs::http) struct NewBatch {
     devices: Selection,
-    /// 1 to 512 bytes.
+    /// 1 to 512 bytes of text. Either this or `command_hex` is needed.
     #[schema(min_length = 1, max_length = 512)]
-    command: String,
+    command: Option<String>,
+    /// 1 to 512 bytes of any kind, in hexadecimal.
+    #[schema(pattern = "^([0-9a-fA-F]{2}){1,512}$")]
+    command_hex: Option<String>,
     #[schema(minimum = 1, maximum = 316_224_000, default = 604_800)]
     expires_seconds: Option<u64>,
     /// 1 to 128 bytes. The header `Idempotency-Key` does the same.
@@ -173,12 +181,11 @@ pub(in crate::outputs::http) async fn send_batch(
     headers: HeaderMap,
     Body(body): Body<NewBatch>,
 ) -> Created<SentBatch> {
-    let NewBatch { devices, command, expires_seconds, idempotency_key } = body;
+    let NewBatch { devices, command, command_hex, expires_seconds, idempotency_key } = body;
+    let command = text_or_hex(command, command_hex)?;
     let (lifetime, key) = (lifetime(expires_seconds), key(idempotency_key, &headers)?);
     let sent = client
-        .change(move |it| {
-            it.send_batch(&devices.names(it)?, command.as_bytes(), lifetime, key.as_deref())
-        })
+        .change(move |it| it.send_batch(&devices.names(it)?, &command, lifetime, key.as_deref()))
         .await?;
     Ok((StatusCode::CREATED, [(LOCATION, format!("batches/{}", sent.info.batch))], Json(sent)))
 }

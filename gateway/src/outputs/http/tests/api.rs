@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{NEW_YEAR, PUMP, Site, column};
-use crate::{Config, Value};
+use crate::{Config, Timestamp, Value};
 
 /// One key of every entry, fetched two entries at a time.
 fn paged(site: &Site, list: &str, query: &str, key: &str) -> Json {
@@ -73,6 +73,16 @@ fn a_series_is_thinned_and_its_latest_reading_is_the_last_measured() {
     );
     assert_eq!([&level["latest"]["value"], &list["complete"]], [&json!(9), &json!(true)]);
     assert_eq!([&note["latest"]["value"], &note["points"]], [&json!("<b>"), &json!([])]);
+
+    let latest = |site: &Site| {
+        site.get("/api/v1/devices/pump/series")["series"][0]["latest"]["value"].clone()
+    };
+    let (now, ten_years) = (Timestamp::now().unix_millis(), 315_360_000_000);
+    let level = |value, time| ("level", Value::Integer(value), Some(time));
+    site.store(PUMP, now + 1, [level(99, now + ten_years), level(15, now)]);
+    assert_eq!(latest(&site), 15);
+    site.store(PUMP, now + 2, [level(25, 600_000)]);
+    assert_eq!(latest(&site), 25);
 
     let names: Vec<_> = (0..101).map(|n| n.to_string()).collect();
     site.store(PUMP, NEW_YEAR + 1, names.iter().map(|name| (&**name, Value::Integer(0), None)));

@@ -108,3 +108,36 @@ fn promtool_accepts_the_metrics_and_the_dashboards_queries() {
     assert!(accepts("rules", &rules));
     assert!(!accepts("rules", &rules.replace("[5m]", "")));
 }
+
+/// Every gateway of a store reports all of the fleet, and only its own traffic.
+#[test]
+#[ignore = "needs promtool; scripts/test-http runs it"]
+fn the_dashboard_counts_a_fleet_once_however_many_gateways_it_has() {
+    const OWN: [&str; 6] =
+        ["exchanges", "sessions", "pending_handshakes", "traffic", "drops", "send_failures"];
+    let site = Site::new();
+    let metrics = scrape(&site);
+    let samples = metrics.lines().filter(|line| !line.starts_with('#'));
+    let names = samples.map(|line| line.rsplit_once(' ').unwrap().0).chain([
+        r#"fyber_suite_devices{suite="a"}"#,
+        r#"fyber_output_backlog_readings{output="a"}"#,
+    ]);
+    let series = names.flat_map(|name| {
+        let (name, labels) = name.split_once('{').unwrap_or((name, "}"));
+        ["a", "b"].map(|it| json!({ "series": format!("{name}{{instance=\"{it}\",{labels}"), "values": "0+60x10" }))
+    });
+    let dashboard: Json = serde_json::from_str(&read("deploy/grafana-dashboard.json")).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let queries = panels
+        .flat_map(|panel| panel["targets"].as_array().unwrap())
+        .map(|it| it["expr"].as_str().unwrap());
+    let tests = queries.filter(|query| query.starts_with("sum")).map(|query| {
+        let [both, one] = ["a|b", "a"].map(|it| query.replace("$instance", it).replace("$__rate_interval", "5m"));
+        let ratio = if OWN.iter().any(|name| query.contains(name)) { 2 } else { 1 };
+        json!({ "expr": format!("sum({both}) / sum({one})"), "eval_time": "10m", "exp_samples": [{ "value": ratio }] })
+    });
+    let file = json!({ "tests": [{ "interval": "1m", "input_series": Json::from_iter(series), "promql_expr_test": Json::from_iter(tests) }] });
+    let path = site.dir.path().join("test.yml");
+    fs::write(&path, file.to_string()).unwrap();
+    assert!(Command::new("promtool").args(["test", "rules"]).arg(path).status().unwrap().success());
+}

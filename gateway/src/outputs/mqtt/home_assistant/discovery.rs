@@ -129,7 +129,7 @@ impl Picture {
         messages
     }
 
-    fn config(&self, MqttConfig { prefix, .. }: &MqttConfig) -> serde_json::Value {
+    fn config(&self, MqttConfig { prefix, sensors, .. }: &MqttConfig) -> serde_json::Value {
         let Facts { name, class, firmware, .. } = &self.facts;
         let component = |sensor: &Newest| {
             let topic = prefix.state(name, &sensor.name);
@@ -139,12 +139,19 @@ impl Picture {
                 "unique_id": topic,
                 "state_topic": topic,
             });
+            let given = sensors.get(&sensor.name);
             // Any of these makes Home Assistant insist on a number.
             if is_number(sensor) {
                 let quantity = describe(&sensor.name, &sensor.unit);
                 set_if_any(&mut component, "unit_of_measurement", quantity.unit);
-                set_if_any(&mut component, "device_class", quantity.class);
-                component["state_class"] = quantity.state_class().into();
+                let (device_class, state_class) = quantity.classes(given);
+                set_if_any(&mut component, "device_class", device_class);
+                if let Some(state_class) = state_class {
+                    component["state_class"] = json!(state_class);
+                }
+            } else if let Value::Boolean(_) = sensor.value {
+                let class = given.and_then(|it| it.device_class.as_ref()?.name());
+                set_if_any(&mut component, "device_class", class);
             }
             (identifier(&sensor.name, ""), component)
         };

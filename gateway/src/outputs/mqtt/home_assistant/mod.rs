@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use self::arrears::Arrears;
 use self::discovery::Picture;
-use super::broker::{Broker, Fault, Message};
+use super::broker::{Broker, Fault, Message, ONLINE};
 use super::{MqttConfig, Retries, SharedStore};
 use crate::DeviceInfo;
 
@@ -21,6 +21,8 @@ const PERIOD: Duration = Duration::from_millis(500);
 const SURVEY_SHARE: u32 = 25;
 const DEVICES_AT_ONCE: usize = 64;
 const RETRACTED_AT_ONCE: usize = 256;
+/// How long Home Assistant may take to subscribe to the topics of a device that is announced.
+const SUBSCRIBING_TIME: Duration = Duration::from_secs(3);
 
 /// Lasts for one connection.
 pub(super) struct Announcer<'a> {
@@ -37,11 +39,20 @@ struct Shown {
     /// The part of the picture that the broker lacks.
     arrears: Arrears,
     has_new_readings: bool,
+    /// When to repeat its states, for a broker that retains none.
+    repeat_at: Option<Instant>,
 }
 
 impl Shown {
     fn needs_update(&self, device: &DeviceInfo, now: Instant) -> bool {
-        self.has_new_readings || self.arrears.is_due(now) || !self.picture.describes(device)
+        self.has_new_readings
+            || self.arrears.is_due(now)
+            || self.must_repeat(now)
+            || !self.picture.describes(device)
+    }
+
+    fn must_repeat(&self, now: Instant) -> bool {
+        self.repeat_at.is_some_and(|at| at <= now)
     }
 }
 
@@ -104,7 +115,7 @@ impl<'a> Announcer<'a> {
             }
             let messages = Vec::from_iter(topics.into_iter().map(|it| Message::retained(it, "")));
             match self.broker.deliver(&messages).await {
-                Err(refusal @ Fault::Refused { .. }) => {
+                Err(Fault::Refused(refusal)) => {
                     let complaint = "MQTT: cannot clear a retained topic, and will keep trying";
                     self.retries.report(format_args!("{complaint}: {refusal}"));
                     return Ok(());
@@ -145,22 +156,32 @@ impl<'a> Announcer<'a> {
         let (mut messages, mut updates) = (Vec::new(), Vec::new());
         for picture in pictures.await? {
             let before = self.shown.get(picture.device());
-            let changes = picture.changes(before.map(|shown| &shown.picture), self.settings);
+            let mut changes = picture.changes(before.map(|shown| &shown.picture), self.settings);
+            let MqttConfig { prefix, discovery_prefix, .. } = self.settings;
+            let discovery = discovery_prefix.discovery(prefix, picture.device());
+            let mut repeat_at = before.and_then(|shown| shown.repeat_at);
+            if !self.broker.abilities.retains && changes.iter().any(|it| it.topic == discovery) {
+                repeat_at = Some(Instant::now() + SUBSCRIBING_TIME);
+            } else if before.is_some_and(|shown| shown.must_repeat(Instant::now())) {
+                (repeat_at, changes) = (None, picture.changes(None, self.settings));
+                changes.retain(|message| message.topic != discovery);
+                changes.push(Message::retained(prefix.status(), ONLINE));
+            }
             let mut arrears = before.map(|shown| shown.arrears.clone()).unwrap_or_default();
             let start = messages.len();
             messages.extend(arrears.take_with(changes, Instant::now()));
-            updates.push((picture, arrears, start..messages.len()));
+            updates.push((picture, arrears, repeat_at, start..messages.len()));
         }
         let mut accepted = vec![false; messages.len()];
         match self.broker.deliver_counting(&messages, |index| accepted[index] = true).await {
             // The others must not wait for a device that the broker refuses.
-            Err(refusal @ Fault::Refused { .. }) => self.retries.report(format_args!(
+            Err(Fault::Refused(refusal)) => self.retries.report(format_args!(
                 "MQTT: cannot update Home Assistant, and will keep trying: {refusal}"
             )),
             outcome => outcome?,
         }
 
-        for (mut picture, mut arrears, span) in updates {
+        for (mut picture, mut arrears, repeat_at, span) in updates {
             let device = picture.device().to_owned();
             arrears.settle(&messages[span.clone()], &accepted[span], Instant::now());
             // These rows are deleted last, so that a restart repeats a removal that the broker
@@ -169,7 +190,8 @@ impl<'a> Announcer<'a> {
                 let device = device.clone();
                 self.store.call(move |gateway| gateway.store().forget_newest(&device)).await?;
             }
-            self.shown.insert(device, Shown { picture, arrears, has_new_readings: false });
+            self.shown
+                .insert(device, Shown { picture, arrears, has_new_readings: false, repeat_at });
         }
         Ok(())
     }

@@ -3,18 +3,38 @@
 //! Home Assistant rejects a whole device for one unit that does not fit its class. So a class is
 //! only ever chosen together with its unit, and an unknown unit has none.
 
+use crate::config::mqtt::{SensorClasses, StateClass};
 use crate::outputs::mqtt::senml::respell;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Quantity<'a> {
     pub(super) unit: Option<&'a str>,
-    pub(super) class: Option<&'static str>,
+    pub(super) class: Option<&'a str>,
 }
 
-impl Quantity<'_> {
-    pub(super) fn state_class(&self) -> &'static str {
-        // A meter, which may start again from zero.
-        if self.class == Some("energy") { "total_increasing" } else { "measurement" }
+impl<'a> Quantity<'a> {
+    /// The device class and the state class, of which the operator may have `given` either.
+    pub(super) fn classes(
+        &self,
+        given: Option<&'a SensorClasses>,
+    ) -> (Option<&'a str>, Option<StateClass>) {
+        let (device, state) =
+            given.map_or((None, None), |it| (it.device_class.as_ref(), it.state_class));
+        let device = match (device, self.class, state) {
+            (Some(given), ..) => given.name(),
+            // To Home Assistant, energy that rises and falls is of another class.
+            (None, Some("energy"), Some(StateClass::Measurement)) => Some("energy_storage"),
+            (None, by_unit, _) => by_unit,
+        };
+        let state = state.unwrap_or(match device {
+            // A meter, which may start again from zero.
+            Some("energy" | "gas" | "reactive_energy" | "volume" | "water") => {
+                StateClass::TotalIncreasing
+            }
+            Some("monetary") => StateClass::Total,
+            _ => StateClass::Measurement,
+        });
+        (device, Some(state).filter(|&state| state != StateClass::None))
     }
 }
 
@@ -79,6 +99,21 @@ fn by_name(name: &str, classes: &[(&str, &'static str)]) -> Option<&'static str>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_operator_has_the_last_word_on_classes() {
+        use StateClass::{Measurement, Total, TotalIncreasing};
+        for (unit, given, expected) in [
+            ("kWh", "", (Some("energy"), Some(TotalIncreasing))),
+            ("kWh", "state_class = 'total'", (Some("energy"), Some(Total))),
+            ("kWh", "state_class = 'measurement'", (Some("energy_storage"), Some(Measurement))),
+            ("m3", "device_class = 'water'", (Some("water"), Some(TotalIncreasing))),
+            ("s", "device_class = 'none'\nstate_class = 'none'", (None, None)),
+        ] {
+            let given = toml::from_str(given).unwrap();
+            assert_eq!(describe("a", unit).classes(Some(&given)), expected, "{given:?}");
+        }
+    }
 
     #[test]
     fn a_name_gives_a_class_only_with_a_unit_that_fits() {

@@ -1,5 +1,9 @@
 //! `--database`, as people come to it. `scripts/test-postgres` runs these.
 
+mod access;
+mod certificates;
+mod cluster;
+
 use std::fs;
 
 use rustix::process::Signal;
@@ -151,23 +155,4 @@ fn despite_a_typo_a_revocation_reaches_the_right_store_or_none() {
     misspell(&site, &url);
     site.run("device revoke a");
     assert_eq!(is_revoked(), true);
-}
-
-#[test]
-#[ignore = "needs scripts/test-postgres"]
-fn a_certificate_is_checked_as_sslmode_asks() {
-    let (site, url) = (Site::empty(), empty_database());
-    site.run(&format!("init --database {url}&sslmode=require"));
-    let certificate =
-        std::env::var("FYBER_TEST_PG_CERTIFICATE").expect("run scripts/test-postgres");
-    fs::copy(certificate, site.path("fyber-data/ca.pem")).unwrap();
-    let status = |url: &str, options| site.start(&format!("status --database {url}&{options}"));
-
-    let by_name = url.replace("@127.0.0.1", "@localhost") + "&hostaddr=127.0.0.1";
-    status(&by_name, "sslmode=verify-full&sslrootcert=ca.pem").succeeds();
-    status(&url, "sslmode=verify-ca&sslrootcert=ca.pem").succeeds();
-    status(&url, "sslmode=require&channel_binding=require").succeeds();
-    status(&url, "sslmode=verify-full&sslrootcert=ca.pem").fails("not valid for name");
-    status(&by_name, "sslmode=verify-full").fails("sslrootcert");
-    status(&url, "sslmode=verify-ca&sslrootcert=none.pem").fails("none.pem");
 }
