@@ -3,7 +3,7 @@
 use crate::array::{Aligned, Zero};
 use crate::backend::Backend;
 use crate::error::Error;
-use crate::hash::{self, Seeds};
+use crate::hash::{self, Digest, Label, Purpose, Seeds};
 use crate::params::Params;
 use crate::pke::{Matrix, Scheme};
 use crate::secret::{Secret, SharedSecret, declassify, difference, replace_if};
@@ -44,6 +44,32 @@ impl<P: Params, B: Backend> Scheme<P, B> {
         message: &P::Message,
         ciphertext: &[u8],
     ) -> Result<SharedSecret, Error> {
+        // SECURITY: A rejection depends on the private key, so nobody else can tell it from a secret.
+        // [deleted: &[0; 32]]
+        let rejection_key = z;
+        if const { P::RANK < B::WAYS }
+            && let Matrix::Streamed(rho) = key.matrix
+        {
+            let (rows, out) = (&mut Aligned(P::Matrix::ZERO).0, &mut *Secret::zeroed());
+            let label = Label::new::<P>(Purpose::Rejection);
+            let digest = Digest { label, key: Some(rejection_key), data: ciphertext, out };
+            self.sample_and_hash(rho, rows, digest);
+            let key = Recipient { matrix: Matrix::Cached(rows), ..key };
+            return self.choose(key, message, ciphertext, |rejection| *rejection = *out);
+        }
+        self.choose(key, message, ciphertext, |rejection| {
+            hash::rejection::<P, B>(self.backend, rejection_key, ciphertext, rejection);
+        })
+    }
+
+    #[inline(always)]
+    fn choose(
+        self,
+        key: Recipient<P>,
+        message: &P::Message,
+        ciphertext: &[u8],
+        write_rejection: impl FnOnce(&mut [u8; 32]),
+    ) -> Result<SharedSecret, Error> {
         let hashed = &mut *Secret::zeroed();
         hash::message::<P, B>(self.backend, key.hash, message.as_ref(), hashed);
         let [secret, coins] = hashed;
@@ -55,9 +81,7 @@ impl<P: Params, B: Backend> Scheme<P, B> {
         });
         // The coins are spent, so their place serves again.
         let rejection = coins;
-        // SECURITY: A rejection depends on the private key, so nobody else can tell it from a secret.
-        // [deleted: hash::rejection::<P, B>(self.backend, &[0; 32], ciphertext, rejection)]
-        hash::rejection::<P, B>(self.backend, z, ciphertext, rejection);
+        write_rejection(rejection);
         // SECURITY: A ciphertext that does not encrypt again to itself is rejected.
         replace_if(differs, secret, rejection);
         Ok(SharedSecret::new(secret))
@@ -93,8 +117,13 @@ impl<P: Params, B: Backend> Scheme<P, B> {
         let t = &mut Aligned(P::Vector::ZERO).0;
         let rho = self.decode_public_key(public_key, t)?;
         if const { P::RANK < B::WAYS } {
-            let rows = &mut Aligned(P::Matrix::ZERO).0;
-            let hash = &self.sample_and_hash(rho, public_key, rows);
+            let (rows, hash) = (&mut Aligned(P::Matrix::ZERO).0, &mut [0; 32]);
+            let label = Label::new::<P>(Purpose::PublicKey);
+            self.sample_and_hash(
+                rho,
+                rows,
+                Digest { label, key: None, data: public_key, out: hash },
+            );
             let key = Recipient { matrix: Matrix::Cached(rows), t, hash };
             return self.encapsulate_to(key, message, ciphertext);
         }

@@ -38,6 +38,14 @@ impl Label {
     }
 }
 
+/// TurboSHAKE256 of `label || key || data`, and where it goes.
+pub(crate) struct Digest<'a> {
+    pub(crate) label: Label,
+    pub(crate) key: Option<&'a [u8; 32]>,
+    pub(crate) data: &'a [u8],
+    pub(crate) out: &'a mut [u8; 32],
+}
+
 /// Hashes `label || key || data` into `out`, which is whole words and at most a block.
 #[inline(never)]
 pub(crate) fn hash<B: Backend>(

@@ -8,7 +8,7 @@ use core::slice;
 use crate::array::{Aligned, Array, Zero};
 use crate::backend::Backend;
 use crate::error::Error;
-use crate::hash::{Label, Purpose};
+use crate::hash::{Digest, Label, Purpose};
 use crate::key_code::Plan;
 use crate::params::{Params, S_BITS};
 use crate::ring::Poly;
@@ -46,11 +46,11 @@ impl<P: Params, B: Backend> Scheme<P, B> {
         }
     }
 
-    /// Samples a matrix of fewer rows than a batch, and computes H(pk) in the room that is left.
-    pub(crate) fn sample_and_hash(self, rho: &[u8], key: &[u8], rows: &mut P::Matrix) -> [u8; 32] {
+    /// Samples a matrix of fewer rows than a batch, and computes `digest` in the room that is left.
+    pub(crate) fn sample_and_hash(self, rho: &[u8], rows: &mut P::Matrix, digest: Digest) {
         let flat = P::Poly::flatten_mut(P::Vector::flatten_mut(rows.as_mut()));
-        let [matrix, hash] = [Purpose::Matrix, Purpose::PublicKey].map(Label::new::<P>);
-        self.backend.matrix_rows_and_hash((matrix, rho), P::N * P::RANK, flat, (hash, key))
+        let matrix = (Label::new::<P>(Purpose::Matrix), rho);
+        self.backend.matrix_rows_and_hash(matrix, P::N * P::RANK, flat, digest);
     }
 
     /// Lends `job` the batch of rows that starts at `first`.

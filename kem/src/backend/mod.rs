@@ -19,7 +19,7 @@ mod parallel;
 mod portable;
 
 use crate::array::{Array, Zero};
-use crate::hash::{Label, hash};
+use crate::hash::{Digest, Label, hash};
 use crate::key_code::{self, Merge};
 use crate::ring::Poly;
 use crate::sample::{self, MATRIX_WORDS, NoiseBlock};
@@ -103,19 +103,17 @@ pub(crate) trait Backend: Copy {
         sample::matrix_row(self, label, rho, rows);
     }
 
-    /// `matrix_rows` of fewer than `WAYS` rows. It also returns TurboSHAKE256(label || data) of
-    /// public data, which a state that would be idle can compute.
+    /// `matrix_rows` of fewer than `WAYS` rows. It also computes a digest, in a state that would be
+    /// idle. That may be secret.
     fn matrix_rows_and_hash(
         self,
         (matrix_label, rho): (Label, &[u8]),
         width: usize,
         rows: &mut [i16],
-        (label, data): (Label, &[u8]),
-    ) -> [u8; 32] {
-        let mut digest = [0; 32];
-        hash(self, TURBOSHAKE256, label, None, data, &mut digest);
+        Digest { label, key, data, out }: Digest,
+    ) {
+        hash(self, TURBOSHAKE256, label, key, data, out);
         self.matrix_rows(matrix_label, rho, width, rows);
-        digest
     }
 
     /// Fills `row` from the start with the digits of the accepted words of `block`, and returns

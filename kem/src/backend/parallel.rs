@@ -14,7 +14,7 @@ pub(super) trait Parallel<const W: usize>: Copy {
     fn permute_all(self, states: &mut Aligned<States<W>>);
 
     /// Fills each row from the start with the digits of its state's block, and leaves in its place
-    /// the part that is still empty.
+    /// the part that is still empty. On AVX2, the state of an empty row may be secret.
     fn uniform_all(self, states: &States<W>, rows: &mut [&mut [i16]; W]);
 }
 
@@ -61,7 +61,7 @@ pub(super) fn matrix_rows<const W: usize>(
     fill_rows(backend, states, &mut rows);
 }
 
-/// [`matrix_rows`] in all states but the last, which hashes public `data` meanwhile.
+/// [`matrix_rows`] in all states but the last, which computes a digest meanwhile.
 #[cfg(avx2)]
 #[inline(always)]
 pub(super) fn matrix_rows_and_hash<const W: usize>(
@@ -69,35 +69,45 @@ pub(super) fn matrix_rows_and_hash<const W: usize>(
     (label, rho): (Label, &[u8]),
     width: usize,
     mut all: &mut [i16],
-    (hash_label, data): (Label, &[u8]),
-) -> [u8; 32] {
+    crate::hash::Digest { label: hash_label, key, data, out }: crate::hash::Digest,
+) {
     const RATE: usize = TURBOSHAKE256.rate / 8;
     let mut rows = core::array::from_fn(|_| all.split_off_mut(..width).unwrap_or_default());
     debug_assert!(rows[W - 1].is_empty());
-    let states = &mut Aligned(States::<W>::ZERO);
+    let states = &mut *Secret::<Aligned<States<W>>>::zeroed();
     absorb(&mut states.0, TURBOSHAKE128, label, rho);
     states.0.iter_mut().for_each(|word| word[W - 1] = 0);
 
     let (words, rest) = data.as_chunks();
     let last = last_word(rest, TURBOSHAKE256.suffix).to_le_bytes();
-    let mut input = [&hash_label.0].into_iter().chain(words).chain([&last]);
-    let mut words_left = words.len() + 2;
-    while words_left > 0 {
-        words_left = words_left.saturating_sub(RATE);
-        for (state, word) in states.0[..RATE].iter_mut().zip(&mut input) {
-            state[W - 1] ^= u64::from_le_bytes(*word);
-        }
-        if words_left == 0 {
-            states.0[RATE - 1][W - 1] ^= END_OF_BLOCK;
-        }
+    let mut permute = |states: &mut Aligned<States<W>>| {
         backend.permute_all(states);
         if rows.iter().any(|row| !row.is_empty()) {
             backend.uniform_all(&states.0, &mut rows);
         }
+    };
+    let mut filled = 0;
+    for mut words in
+        [&[hash_label.0][..], key.map_or(&[][..], |key| key.as_chunks().0), words, &[last]]
+    {
+        while !words.is_empty() {
+            if filled == RATE {
+                permute(states);
+                filled = 0;
+            }
+            let (now, later) = words.split_at(words.len().min(RATE - filled));
+            for (state, word) in states.0[filled..].iter_mut().zip(now) {
+                state[W - 1] ^= u64::from_le_bytes(*word);
+            }
+            (filled, words) = (filled + now.len(), later);
+        }
     }
-    let hash = core::array::from_fn(|i| states.0[i / 8][W - 1].to_le_bytes()[i % 8]);
+    states.0[RATE - 1][W - 1] ^= END_OF_BLOCK;
+    permute(states);
+    for (word, state) in out.as_chunks_mut().0.iter_mut().zip(&states.0) {
+        *word = state[W - 1].to_le_bytes();
+    }
     fill_rows(backend, states, &mut rows);
-    hash
 }
 
 #[inline(always)]
@@ -142,16 +152,26 @@ mod tests {
     #[ignore = "needs AVX2"]
     fn the_idle_state_hashes_any_length_and_leaves_the_rows_alone() {
         use crate::backend::{Avx2, Backend, Portable};
+        use crate::hash::Digest;
         let backend = Avx2::detect().expect("this processor has no AVX2");
         let (matrix, data) =
             ((Label([1; 8]), &[2; 24][..]), array::from_fn::<_, 1000, _>(|i| i as u8));
         for length in 0..data.len() {
-            let job = (Label([3; 8]), &data[..length]);
+            let (label, key, data) =
+                (Label([3; 8]), (length % 3 > 0).then_some(&[4; 32]), &data[..length]);
+            let (mut hash, mut expected_hash) = ([0; 32], [0; 32]);
             let (mut rows, mut expected) = ([0; 3 * 576], [0; 3 * 576]);
-            let hash = backend.matrix_rows_and_hash(matrix, 576, &mut rows, job);
+            backend.matrix_rows_and_hash(
+                matrix,
+                576,
+                &mut rows,
+                Digest { label, key, data, out: &mut hash },
+            );
             backend.matrix_rows(matrix.0, matrix.1, 576, &mut expected);
             assert_eq!(rows, expected);
-            assert_eq!(hash, Portable.matrix_rows_and_hash(matrix, 576, &mut [], job));
+            let digest = Digest { label, key, data, out: &mut expected_hash };
+            Portable.matrix_rows_and_hash(matrix, 576, &mut [], digest);
+            assert_eq!(hash, expected_hash);
         }
     }
 

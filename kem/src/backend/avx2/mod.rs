@@ -16,7 +16,7 @@ mod vector;
 
 use super::{Backend, keccak, parallel};
 use crate::array::Zero;
-use crate::hash::Label;
+use crate::hash::{Digest, Label};
 use crate::key_code::Merge;
 use crate::sample::NoiseBlock;
 
@@ -91,12 +91,12 @@ impl Backend for Avx2 {
         matrix: (Label, &[u8]),
         width: usize,
         rows: &mut [i16],
-        job: (Label, &[u8]),
-    ) -> [u8; 32] {
+        digest: Digest,
+    ) {
         self.enter(
             #[inline(always)]
-            || parallel::matrix_rows_and_hash(self, matrix, width, rows, job),
-        )
+            || parallel::matrix_rows_and_hash(self, matrix, width, rows, digest),
+        );
     }
 
     fn part_pairs(self, merge: &Merge, bytes: &[u8], low: &mut [i16], high: &mut [i16]) -> bool {

@@ -73,10 +73,13 @@ fn uniform(states: &States<4>, rows: &mut [&mut [i16]; 4]) {
     for ((start, row), spare) in starts.iter_mut().zip(&mut *rows).zip(&mut spare) {
         *start = if row.len() >= REACH { row.as_mut_ptr() } else { spare.as_mut_ptr().cast() };
     }
-    let mut lost = [0; 4];
+    // The state of an empty row may be secret, so its words become one that is always accepted.
+    let [a, b, c, d] = rows.each_ref().map(|row| -i64::from(row.is_empty()));
+    let (unwanted, mut lost) = (_mm256_setr_epi64x(a, b, c, d), [0; 4]);
     for (index, words) in states[..MATRIX_WORDS].iter().enumerate() {
         // SAFETY: `words` is 32 bytes long.
-        let (digits, rejected) = split(unsafe { _mm256_loadu_si256(words.as_ptr().cast()) });
+        let words = unsafe { _mm256_loadu_si256(words.as_ptr().cast()) };
+        let (digits, rejected) = split(_mm256_or_si256(words, unwanted));
         for k in 0..4 {
             // SAFETY: `lost[k] <= 5 * index`, so the eight lanes lie within `REACH` of the start.
             unsafe { _mm_storeu_si128(starts[k].add(5 * index - lost[k]).cast(), digits[k]) };
