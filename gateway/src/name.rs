@@ -49,6 +49,17 @@ pub(crate) fn fold(name: &str) -> String {
     cased.flat_map(char::to_lowercase).nfc().collect()
 }
 
+/// One spelling for all that somebody who searches would take for the same: also without accents,
+/// and with the apostrophe that a phone's keyboard replaces.
+pub(crate) fn searchable(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let is_accent = |c: &char| ('\u{300}'..='\u{36f}').contains(c);
+    let straighten = |c| if matches!(c, '‘' | '’' | 'ʼ' | '´') { '\'' } else { c };
+    fold(text).nfd().filter(|c| !is_accent(c)).map(straighten).nfc().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,6 @@
 
 use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
 
-use crate::Secret;
 use crate::assembly::prefer_assembly;
 
 pub(crate) const TAG_SIZE: usize = 16;
@@ -12,13 +11,13 @@ pub(crate) type Tag = [u8; TAG_SIZE];
 /// One use of a key.
 #[derive(Clone, Copy)]
 pub(crate) struct Cipher<'a> {
-    pub(crate) key: &'a Secret,
+    pub(crate) key: &'a [u8; 32],
     pub(crate) nonce: [u8; 12],
     pub(crate) header: &'a [u8],
 }
 
 impl<'a> Cipher<'a> {
-    pub(crate) fn new(key: &'a Secret, counter: u64, header: &'a [u8]) -> Self {
+    pub(crate) fn new(key: &'a [u8; 32], counter: u64, header: &'a [u8]) -> Self {
         let mut nonce = [0; 12];
         nonce[4..].copy_from_slice(&counter.to_le_bytes());
         Self { key, nonce, header }
@@ -35,19 +34,19 @@ impl<'a> Cipher<'a> {
     }
 
     pub(crate) fn portable_encrypt(self, text: &mut [u8]) -> Option<Tag> {
-        let cipher = ChaCha20Poly1305::new(self.key.expose().into());
+        let cipher = ChaCha20Poly1305::new(self.key.into());
         let tag = cipher.encrypt_inout_detached((&self.nonce).into(), self.header, text.into());
         tag.ok().map(Tag::from)
     }
 
     pub(crate) fn portable_decrypt(self, text: &mut [u8], tag: &Tag) -> Option<()> {
-        let (cipher, nonce) = (ChaCha20Poly1305::new(self.key.expose().into()), &self.nonce);
+        let (cipher, nonce) = (ChaCha20Poly1305::new(self.key.into()), &self.nonce);
         cipher.decrypt_inout_detached(nonce.into(), self.header, text.into(), tag.into()).ok()
     }
 }
 
 /// Encrypts all of `buffer` but the room for the tag, which it fills.
-pub(crate) fn seal(key: &Secret, counter: u64, header: &[u8], buffer: &mut [u8]) -> Option<()> {
+pub(crate) fn seal(key: &[u8; 32], counter: u64, header: &[u8], buffer: &mut [u8]) -> Option<()> {
     let (text, tag) = buffer.split_last_chunk_mut::<TAG_SIZE>()?;
     #[cfg(feature = "audit")]
     crate::audit::observe(key, counter);
@@ -57,7 +56,7 @@ pub(crate) fn seal(key: &Secret, counter: u64, header: &[u8], buffer: &mut [u8])
 
 /// Returns the plaintext. A forgery may be erased from `buffer`.
 pub(crate) fn open<'a>(
-    key: &Secret,
+    key: &[u8; 32],
     counter: u64,
     header: &[u8],
     buffer: &'a mut [u8],

@@ -6,8 +6,6 @@ use core::cell::RefCell;
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 
-use crate::Secret;
-
 #[derive(Default)]
 struct Uses {
     /// Randomly keyed digests, so that no key is kept.
@@ -29,10 +27,10 @@ pub fn repeats() -> u64 {
     USES.with_borrow(|uses| uses.as_ref().map_or(0, |uses| uses.repeats))
 }
 
-pub(crate) fn observe(key: &Secret, nonce: u64) {
+pub(crate) fn observe(key: &[u8; 32], nonce: u64) {
     USES.with_borrow_mut(|uses| {
         if let Some(Uses { seen, repeats }) = uses {
-            let digest = seen.hasher().hash_one(key.expose());
+            let digest = seen.hasher().hash_one(key);
             *repeats += u64::from(!seen.insert((digest, nonce)));
         }
     });

@@ -145,6 +145,17 @@ impl Credential<zeroize::Zeroizing<alloc::vec::Vec<u8>>> {
         bytes.extend(crc.to_le_bytes());
         Self { bytes, keys_end }
     }
+
+    /// Puts together again a credential that had the same keys as this one and ended in `checksum`.
+    /// It serves the load test, and is not part of this crate's stable API.
+    #[doc(hidden)]
+    pub fn twin(&self, device: DeviceId, seed: &Secret, checksum: [u8; 4]) -> Self {
+        let mut bytes = self.bytes.clone();
+        bytes[ID_AT..SEED_AT].copy_from_slice(&device.0);
+        bytes[SEED_AT..KEYS_AT].copy_from_slice(seed.expose());
+        bytes[self.keys_end..][..4].copy_from_slice(&checksum);
+        Self { bytes, keys_end: self.keys_end }
+    }
 }
 
 impl<B: AsRef<[u8]>> fmt::Debug for Credential<B> {

@@ -57,6 +57,8 @@ pub use reading::{
 };
 pub use reset::ResetCause;
 pub use secret::Secret;
+#[doc(hidden)]
+pub use secret::{InlineSecret, Key};
 pub use setting::{MAX_REJECTION, MAX_SETTING_KEY, MAX_SETTING_TEXT, MAX_SETTINGS};
 pub use suite::{Suite, SuiteSet, UnknownSuite};
 pub use time::Instant;

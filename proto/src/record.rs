@@ -3,7 +3,7 @@
 use crate::aead::{self, TAG_SIZE};
 use crate::wire::packet::{first_byte, kind};
 use crate::wire::{NoRoom, Writer};
-use crate::{ConnectionId, Secret};
+use crate::{ConnectionId, InlineSecret, Key, Secret};
 
 const HEADER_SIZE: usize = 7;
 const WINDOW: u64 = u64::BITS as u64;
@@ -45,10 +45,10 @@ pub struct Opened<'a> {
 
 /// One end of a session's encryption.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub struct Channel {
+pub struct Channel<K = Secret> {
     id: ConnectionId,
-    send_key: Secret,
-    receive_key: Secret,
+    send_key: K,
+    receive_key: K,
     sent: u64,
     /// One more than the highest counter received.
     expected: u64,
@@ -60,7 +60,27 @@ impl Channel {
     pub(crate) fn new(id: ConnectionId, send_key: Secret, receive_key: Secret) -> Self {
         Self { id, send_key, receive_key, sent: 0, expected: 0, seen: 0 }
     }
+}
 
+impl Channel<InlineSecret> {
+    /// A place for [`take_over`](Self::take_over), with no keys until then.
+    #[doc(hidden)]
+    pub fn vacant() -> Self {
+        let (send_key, receive_key) = Default::default();
+        Self { id: ConnectionId([0; 4]), send_key, receive_key, sent: 0, expected: 0, seen: 0 }
+    }
+
+    /// Goes on where `channel` is.
+    #[doc(hidden)]
+    pub fn take_over(&mut self, channel: Channel) {
+        let Channel { id, send_key, receive_key, sent, expected, seen } = channel;
+        (self.id, self.sent, self.expected, self.seen) = (id, sent, expected, seen);
+        self.send_key.set(send_key);
+        self.receive_key.set(receive_key);
+    }
+}
+
+impl<K: Key> Channel<K> {
     /// The connection id, which both directions share.
     pub fn id(&self) -> ConnectionId {
         self.id
@@ -86,7 +106,7 @@ impl Channel {
         header[0] = first_byte(kind::RECORD);
         header[1..5].copy_from_slice(&self.id.0);
         header[5..].copy_from_slice(&(self.sent as u16).to_le_bytes());
-        aead::seal(&self.send_key, self.sent, header, &mut body[..length + TAG_SIZE])
+        aead::seal(self.send_key.expose(), self.sent, header, &mut body[..length + TAG_SIZE])
             .ok_or(NoRoom)?;
         self.sent += 1;
         Ok((length + OVERHEAD, result))
@@ -98,8 +118,8 @@ impl Channel {
             record.split_first_chunk_mut::<HEADER_SIZE>().ok_or(RecordError::Forged)?;
         let echo = u16::from_le_bytes([header[5], header[6]]);
         let counter = self.widen(echo);
-        let payload =
-            aead::open(&self.receive_key, counter, header, body).ok_or(RecordError::Forged)?;
+        let payload = aead::open(self.receive_key.expose(), counter, header, body)
+            .ok_or(RecordError::Forged)?;
         let is_newest = counter >= self.expected;
         if is_newest {
             let advance = counter + 1 - self.expected;

@@ -88,6 +88,53 @@ impl Drop for Secret {
     }
 }
 
+/// What a cipher is keyed with.
+pub trait Key {
+    /// The bytes.
+    fn expose(&self) -> &[u8; 32];
+}
+
+impl Key for Secret {
+    fn expose(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
+/// A secret without an allocation of its own. Its owner must not move once it is set, or a copy
+/// stays behind.
+#[derive(Default)]
+pub struct InlineSecret([u8; 32]);
+
+impl InlineSecret {
+    /// Takes over the bytes of `secret`.
+    pub fn set(&mut self, secret: Secret) {
+        self.0.copy_from_slice(secret.expose());
+    }
+
+    /// A copy that may move.
+    pub fn to_secret(&self) -> Secret {
+        Secret::new(&self.0)
+    }
+}
+
+impl Key for InlineSecret {
+    fn expose(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
+impl Drop for InlineSecret {
+    fn drop(&mut self) {
+        self.0.zeroize();
+    }
+}
+
+impl fmt::Debug for InlineSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("InlineSecret(..)")
+    }
+}
+
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret(..)")

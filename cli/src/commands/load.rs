@@ -15,7 +15,7 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
 pub(super) struct Load {
-    /// How many nodes to run; each takes about 10 KB here
+    /// How many nodes to run; each takes about 2 KB of memory and 4 KB of disk
     #[arg(long, value_name = "N", default_value_t = 10_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=MAX_DEVICES as u64))]
     devices: u64,

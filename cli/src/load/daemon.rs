@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
+use super::room;
+
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Dropping it kills the process.
@@ -63,11 +65,7 @@ impl Daemon {
     }
 
     pub(super) fn resident_bytes(&self) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let kibibytes =
-            line.and_then(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok());
-        Ok(kibibytes.context("cannot read the gateway's memory")? << 10)
+        resident_bytes(&self.child.id().to_string())
     }
 
     /// Ends it without warning, as a crash would.
@@ -75,6 +73,11 @@ impl Daemon {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub(super) fn resident_bytes(process: &str) -> Result<u64> {
+    room::figure(&format!("/proc/{process}/status"), "VmRSS:")
+        .context("cannot read a process's memory")
 }
 
 impl Drop for Daemon {

@@ -3,15 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use anyhow::{Context, Result};
-use fyber_gateway::Credential;
-use fyber_node::update::Firmware;
-use fyber_node::{Instant, MAX_DATAGRAM, Node, RamQueue, Reading, Settings, Stats};
-use zeroize::Zeroizing;
+use anyhow::Result;
+use fyber_node::{Instant, MAX_DATAGRAM, Reading};
 
-use super::board::Board;
+use super::member::{Identity, Member, Model, Totals};
 use super::socket::{Buffers, FleetSocket};
-use crate::host::{Memory, SystemEntropy, now};
+use crate::host::now;
 
 /// Enough to empty the socket, so that the fleet's one buffer loses less than a node's own would.
 const BATCHES_PER_TURN: usize = 64;
@@ -29,23 +26,9 @@ pub(super) struct Fleet {
     pub(super) progress: u64,
     /// The number of its first node among all of the test's.
     pub(super) first: usize,
-    /// What the nodes run at first, if they are to take updates.
-    pub(super) firmware: Option<Firmware>,
+    pub(super) model: Model,
     /// How many nodes have restarted as new firmware.
     pub(super) updated: usize,
-}
-
-type LoadNode = Node<Zeroizing<Vec<u8>>, Board, RamQueue<512>, SystemEntropy>;
-
-struct Member {
-    node: Box<LoadNode>,
-    /// Kept only by a node that has an update to restart for.
-    credential: Option<Credential>,
-    measured: u64,
-    is_busy: bool,
-    is_listed: bool,
-    /// Its earliest entry in `timers`.
-    timer: Option<Instant>,
 }
 
 /// What a node measures, so that the store can be checked without a record of what was sent.
@@ -54,7 +37,7 @@ pub(super) fn temperature(node: usize, number: u64) -> f64 {
 }
 
 impl Fleet {
-    pub(super) fn new(socket: FleetSocket) -> Self {
+    pub(super) fn new(socket: FleetSocket, model: Model) -> Self {
         Self {
             members: Vec::new(),
             socket,
@@ -65,7 +48,7 @@ impl Fleet {
             random: fastrand::Rng::with_seed(0),
             progress: 0,
             first: 0,
-            firmware: None,
+            model,
             updated: 0,
         }
     }
@@ -75,8 +58,8 @@ impl Fleet {
         self.busy
     }
 
-    pub(super) fn stats(&self) -> impl Iterator<Item = &Stats> {
-        self.members.iter().map(|member| member.node.stats())
+    pub(super) fn totals(&self) -> impl ExactSizeIterator<Item = Totals> {
+        self.members.iter().map(Member::totals)
     }
 
     /// How many readings each node has taken.
@@ -85,15 +68,8 @@ impl Fleet {
     }
 
     /// Adds a node, which connects and sends its first reading.
-    pub(super) fn boot(&mut self, credential: Credential) -> Result<()> {
-        self.members.push(Member {
-            credential: self.firmware.map(|_| credential.clone()),
-            node: start(credential, Memory::default(), self.firmware)?,
-            measured: 0,
-            is_busy: false,
-            is_listed: false,
-            timer: None,
-        });
+    pub(super) fn boot(&mut self, identity: Identity) -> Result<()> {
+        self.members.push(Member::boot(identity, &self.model)?);
         self.measure(self.members.len() - 1)
     }
 
@@ -113,7 +89,9 @@ impl Fleet {
     pub(super) fn measure(&mut self, index: usize) -> Result<()> {
         let (member, now) = (&mut self.members[index], now());
         let value = temperature(self.first + index, member.measured);
-        member.node.submit(now, &Reading::new("temperature", value).unit("Cel"))?;
+        member
+            .wake(&self.model, now)?
+            .submit(now, &Reading::new("temperature", value).unit("Cel"))?;
         member.measured += 1;
         self.step(index as u32, now)
     }
@@ -125,8 +103,8 @@ impl Fleet {
         for batch in 0..BATCHES_PER_TURN {
             let now = now();
             for (index, datagram) in self.socket.receive(&mut self.buffers)? {
-                if let Some(member) = self.members.get_mut(index as usize) {
-                    let _ = member.node.handle_datagram(now, 0, datagram);
+                if let Some(node) = self.members.get_mut(index as usize).and_then(Member::node) {
+                    let _ = node.handle_datagram(now, 0, datagram);
                     stirred.push(index);
                 }
             }
@@ -157,37 +135,27 @@ impl Fleet {
         Ok(())
     }
 
-    /// Starts a node again, as the firmware that it has installed.
-    fn restart(&mut self, index: usize) -> Result<()> {
-        let (mut member, last) = (self.members.swap_remove(index), self.members.len());
-        let credential = member.credential.take().context("a node has updated twice")?;
-        let mut firmware = self.firmware.context("a node has updated without a slot")?;
-        firmware.sequence += 1;
-        member.node = start(credential, member.node.into_parts().0.into_items(), Some(firmware))?;
-        self.members.push(member);
-        self.members.swap(index, last);
-        self.updated += 1;
-        Ok(())
-    }
-
     fn step(&mut self, index: u32, now: Instant) -> Result<()> {
-        let node = &self.members[index as usize].node;
-        // Its queue is in RAM, and would be lost.
-        if node.wants_restart() && node.queued() == 0 {
-            self.restart(index as usize)?;
-        }
         let member = &mut self.members[index as usize];
+        // Its queue is in RAM, and would be lost.
+        if member.node().is_some_and(|node| node.wants_restart() && node.queued() == 0) {
+            member.restart(&self.model)?;
+            self.updated += 1;
+        }
+        let Some(node) = member.node() else { return Ok(()) };
         let mut buffer = [0; MAX_DATAGRAM];
-        while let Some(transmit) = member.node.poll_transmit(now, &mut buffer) {
+        while let Some(transmit) = node.poll_transmit(now, &mut buffer) {
             self.socket.send(index, &buffer[..transmit.length]);
         }
-        if let Some(deadline) = member.node.deadline()
+        let (deadline, is_busy) = (node.deadline(), !node.is_settled());
+        if !is_busy && self.model.firmware.is_none() {
+            member.sleep(now);
+        } else if let Some(deadline) = deadline
             && member.timer.is_none_or(|timer| deadline < timer)
         {
             member.timer = Some(deadline);
             self.timers.push(Reverse((deadline, index)));
         }
-        let is_busy = !member.node.is_settled();
         match (std::mem::replace(&mut member.is_busy, is_busy), is_busy) {
             (false, true) => self.busy += 1,
             (true, false) => {
@@ -201,15 +169,4 @@ impl Fleet {
         }
         Ok(())
     }
-}
-
-fn start(
-    credential: Credential,
-    items: Memory,
-    firmware: Option<Firmware>,
-) -> Result<Box<LoadNode>> {
-    let mut settings = Settings::default();
-    settings.firmware = "fyber load";
-    let board = Board::new(items, firmware)?;
-    Ok(Box::new(Node::new(credential, settings, board, RamQueue::new(), SystemEntropy)?))
 }

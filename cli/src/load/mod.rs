@@ -4,8 +4,10 @@ mod board;
 mod daemon;
 mod fleet;
 mod flood;
+mod member;
 mod report;
 mod rollout;
+mod room;
 mod socket;
 
 use std::net::Ipv4Addr;
@@ -23,24 +25,29 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::daemon::Daemon;
 use self::fleet::Fleet;
 use self::flood::Flood;
+use self::member::{Identity, Model};
 use self::report::node_name;
 pub use self::report::{Delays, FloodReport, Report, RestartReport, UpdateReport};
 use self::rollout::Update;
 use self::socket::FleetSocket;
 use crate::host;
 
-/// The most devices in a load test. Each takes about 10 KB in this process.
+/// The most devices in a load test.
 pub const MAX_DEVICES: usize = 1_000_000;
 
 /// How many nodes connect at once, and how many have a reading under way.
 const CONNECTING: usize = 1000;
 const SENDING: usize = 4096;
+/// After a restart, more than the gateway has room for in its table of handshakes.
+const RETURNING: usize = 20_000;
 /// Nodes that stay away until the flood, at most.
 const NEWCOMERS: usize = 100;
 const STARTS_PER_TURN: usize = 64;
 const ENROLLED_AT_ONCE: usize = 5000;
 /// Longer than any node waits between tries.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// In this time an idle gateway does the work that it has put off, which counts as the readings'.
+const CATCHING_UP: Duration = Duration::from_secs(2);
 const WATCH_PERIOD: Duration = Duration::from_millis(100);
 
 /// What to test.
@@ -80,37 +87,40 @@ enum Offer {
 
 /// Makes a gateway in `dir`, and tests it. `announce` hears of each phase.
 pub fn run(plan: &Plan, dir: &Path, announce: impl Fn(&str)) -> Result<Report> {
+    room::check(plan, dir)?;
     let interrupted = watch_for_signals()?;
     let mut gateway = Gateway::init_on(dir, plan.database.as_ref())?;
     announce("Enrolling");
     let newcomers = if plan.flood { plan.devices.min(NEWCOMERS) } else { 0 };
     let witness_number = plan.devices + newcomers;
     let count = witness_number + usize::from(plan.update);
-    let mut credentials = enrol(&mut gateway, plan, count, &interrupted)?;
-    let witness = credentials.split_off(witness_number).pop();
-    let newcomers = credentials.split_off(plan.devices);
-    let first_key = credentials.first().and_then(|first| first.gateway_keys().next());
-    let suite = first_key.context("there is no device")?.suite.name();
+    let (credential, mut identities) = enrol(&mut gateway, plan, count, &interrupted)?;
+    let witness = identities.split_off(witness_number).pop();
+    let newcomers = identities.split_off(plan.devices);
+    let suite = credential.gateway_keys().next().context("the class has no suite")?.suite.name();
     let mut report = Report { suite, ..Report::default() };
 
     let daemon = Daemon::start(dir, (Ipv4Addr::LOCALHOST, 0).into())?;
-    let (fleet, empty) = (Fleet::new(FleetSocket::to(daemon.address)?), daemon.resident_bytes()?);
-    let mut test = Test { daemon, fleet, interrupted, most_resident: 0 };
     let update = plan.update.then(Update::new).transpose()?;
-    test.fleet.firmware = update.as_ref().map(|update| update.factory);
+    let model = Model { credential, firmware: update.as_ref().map(|update| update.factory) };
+    let fleet = Fleet::new(FleetSocket::to(daemon.address)?, model);
+    let empty = daemon.resident_bytes()?;
+    let mut test = Test { daemon, fleet, interrupted, most_resident: 0 };
     announce("Connecting");
-    test.connect(credentials, &mut report)?;
+    test.connect(identities, &mut report)?;
     announce("Sending readings");
     test.send(plan.duration, &mut report)?;
     let growth = test.daemon.resident_bytes()?.saturating_sub(empty);
+    report.bytes_per_node = daemon::resident_bytes("self")? / plan.devices as u64;
     report.sessions = count_sessions(&gateway, plan.devices as u64)?;
     report.bytes_per_session = growth / report.sessions.max(1);
     let mut witnessed = Vec::new();
-    if let Some((update, credential)) = update.zip(witness) {
+    if let Some((update, identity)) = update.zip(witness) {
         announce("Updating the firmware");
-        let mut witness = Fleet::new(FleetSocket::to(test.daemon.address)?);
+        let model = Model { firmware: None, ..test.fleet.model.clone() };
+        let mut witness = Fleet::new(FleetSocket::to(test.daemon.address)?, model);
         witness.first = witness_number;
-        witness.boot(credential)?;
+        witness.boot(identity)?;
         rollout::settle(&mut witness)?;
         report.update = Some(test.roll_out(&mut gateway, &update, &mut witness, plan.duration)?);
         witnessed = witness.measured();
@@ -151,20 +161,24 @@ fn watch_for_signals() -> Result<Arc<AtomicBool>> {
     Ok(interrupted)
 }
 
+/// Returns one whole credential, and what sets each apart.
 fn enrol(
     gateway: &mut Gateway,
     plan: &Plan,
     count: usize,
     interrupted: &AtomicBool,
-) -> Result<Vec<Credential>> {
+) -> Result<(Credential, Vec<Identity>)> {
     let class = plan.class.as_deref().unwrap_or(&gateway.config().default_class).to_owned();
-    let devices: Vec<_> = (0..count).map(|i| NewDevice::new(node_name(i)).class(&class)).collect();
-    let mut credentials = Vec::with_capacity(count);
-    for batch in devices.chunks(ENROLLED_AT_ONCE) {
+    let (mut whole, mut identities) = (None, Vec::with_capacity(count));
+    for first in (0..count).step_by(ENROLLED_AT_ONCE) {
         ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
-        credentials.extend(gateway.enrol(batch)?);
+        let numbers = first..count.min(first + ENROLLED_AT_ONCE);
+        let devices: Vec<_> = numbers.map(|i| NewDevice::new(node_name(i)).class(&class)).collect();
+        let mut credentials = gateway.enrol(&devices)?;
+        identities.extend(credentials.iter().map(Identity::of));
+        whole = credentials.pop();
     }
-    Ok(credentials)
+    Ok((whole.context("there is no device")?, identities))
 }
 
 /// The gateway's status lags a little, so a count below `expected` is asked for again.
@@ -180,11 +194,11 @@ fn count_sessions(gateway: &Gateway, expected: u64) -> Result<u64> {
 }
 
 impl Test {
-    fn connect(&mut self, credentials: Vec<Credential>, report: &mut Report) -> Result<()> {
-        let (count, cpu) = (credentials.len(), self.daemon.cpu_seconds()?);
-        let mut credentials = credentials.into_iter();
-        self.drive(CONNECTING, |fleet| match credentials.next() {
-            Some(credential) => fleet.boot(credential).map(|()| Offer::Started),
+    fn connect(&mut self, identities: Vec<Identity>, report: &mut Report) -> Result<()> {
+        let (count, cpu) = (identities.len(), self.daemon.cpu_seconds()?);
+        let mut identities = identities.into_iter();
+        self.drive(CONNECTING, |fleet| match identities.next() {
+            Some(identity) => fleet.boot(identity).map(|()| Offer::Started),
             None => Ok(Offer::Done),
         })?;
         self.settle()?;
@@ -198,33 +212,36 @@ impl Test {
         self.send_for(duration)?;
         self.settle()?;
         let readings = self.acknowledged() - before;
-        report.readings_per_cpu_second = rate(readings, self.daemon.cpu_seconds()? - cpu);
         report.readings_per_second = rate(readings, start.elapsed().as_secs_f64());
+        thread::sleep(CATCHING_UP.min(duration));
+        report.readings_per_cpu_second = rate(readings, self.daemon.cpu_seconds()? - cpu);
         Ok(())
     }
 
-    /// Kills the gateway with readings under way. Then every node has one to send at once.
+    /// Kills the gateway with readings under way. Then every node has one to send.
     fn restart(&mut self, dir: &Path, devices: usize) -> Result<RestartReport> {
         self.send_for(Duration::from_millis(300))?;
-        let before: Vec<_> = self.fleet.stats().copied().collect();
+        let before: Vec<_> = self.fleet.totals().collect();
         let start = Instant::now();
         self.daemon.kill();
         self.daemon = Daemon::start(dir, self.daemon.address)?;
         let mut order: Vec<_> = (0..devices).collect();
         fastrand::Rng::with_seed(0).shuffle(&mut order);
-        self.drive(usize::MAX, |fleet| match order.pop() {
+        self.drive(RETURNING, |fleet| match order.pop() {
             Some(index) => fleet.measure(index).map(|()| Offer::Started),
             None => Ok(Offer::Done),
         })?;
         self.settle()?;
-        let resumed = (self.fleet.stats().zip(before))
+        let resumed = (self.fleet.totals().zip(before))
             .filter(|(now, before)| now.resumes > before.resumes && now.fulls == before.fulls);
         let (resumed, cpu_seconds) = (resumed.count() as u64, self.daemon.cpu_seconds()?);
         Ok(RestartReport { seconds: start.elapsed().as_secs_f64(), resumed, cpu_seconds })
     }
 
-    fn flood(&mut self, newcomers: Vec<Credential>, plan: &Plan) -> Result<FloodReport> {
-        let flood = Flood::new(self.daemon.address, newcomers.first().context("no newcomer")?)?;
+    fn flood(&mut self, newcomers: Vec<Identity>, plan: &Plan) -> Result<FloodReport> {
+        let stolen =
+            newcomers.first().context("no newcomer")?.credential(&self.fleet.model.credential);
+        let flood = Flood::new(self.daemon.address, &stolen)?;
         let (stop, start) = (AtomicBool::new(false), Instant::now());
         let (report, datagrams) = thread::scope(|scope| {
             let forger = scope.spawn(|| flood.run_until(&stop, plan.flood_rate));
@@ -243,7 +260,7 @@ impl Test {
     /// gateway's tables, the newcomers boot.
     fn serve_in_flood(
         &mut self,
-        newcomers: Vec<Credential>,
+        newcomers: Vec<Identity>,
         duration: Duration,
     ) -> Result<FloodReport> {
         let calm = self.daemon.resident_bytes()?;
@@ -253,20 +270,20 @@ impl Test {
         self.settle()?;
         let readings_per_second = rate(self.acknowledged() - before, start.elapsed().as_secs_f64());
 
-        let (established, start) = (self.fleet.stats().count(), Instant::now());
-        newcomers.into_iter().try_for_each(|credential| self.fleet.boot(credential))?;
+        let (established, start) = (self.fleet.totals().len(), Instant::now());
+        newcomers.into_iter().try_for_each(|identity| self.fleet.boot(identity))?;
         self.settle()?;
         Ok(FloodReport {
             datagrams_per_second: 0.0,
             readings_per_second,
-            connected: self.fleet.stats().skip(established).filter(|s| s.fulls > 0).count() as u64,
+            connected: self.fleet.totals().skip(established).filter(|s| s.fulls > 0).count() as u64,
             connect_seconds: start.elapsed().as_secs_f64(),
             bytes: self.most_resident - calm,
         })
     }
 
     fn acknowledged(&self) -> u64 {
-        self.fleet.stats().map(|stats| stats.acknowledged).sum()
+        self.fleet.totals().map(|totals| totals.acknowledged).sum()
     }
 
     fn send_for(&mut self, duration: Duration) -> Result<()> {

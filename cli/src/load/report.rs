@@ -23,6 +23,8 @@ pub struct Report {
     pub readings_per_second: f64,
     /// All that its resident memory grew by, caches included, over the sessions.
     pub bytes_per_session: u64,
+    /// The resident memory of the test itself, over the devices.
+    pub bytes_per_node: u64,
     /// Readings that the nodes took.
     pub sent: u64,
     /// Those of them that are not in the store.

@@ -48,7 +48,7 @@ impl Test {
         witness: &mut Fleet,
         calm: Duration,
     ) -> Result<UpdateReport> {
-        let devices = self.fleet.stats().count();
+        let devices = self.fleet.totals().len();
         let start = Instant::now();
         let before = witnessed(witness, || self.report_until(|_| Ok(start.elapsed() >= calm)))?;
 
@@ -91,7 +91,7 @@ impl Test {
 
     /// Has the nodes send a reading now and then, as a fleet in service would.
     fn report_until(&mut self, mut is_done: impl FnMut(&Fleet) -> Result<bool>) -> Result<()> {
-        let gap = READING_PERIOD.div_f64(self.fleet.stats().count() as f64);
+        let gap = READING_PERIOD.div_f64(self.fleet.totals().len() as f64);
         let mut due = Instant::now();
         self.drive(SENDING, |fleet| {
             if is_done(fleet)? {

@@ -34,3 +34,20 @@ fn a_gateway_in_service_is_left_alone() {
     assert_eq!(site.list("device list").len(), 1);
     assert!(site.list("readings --dir kept").len() >= 2);
 }
+
+#[test]
+fn a_fleet_that_memory_cannot_hold_is_refused_before_anything_is_made() {
+    let site = Site::empty();
+    let output = std::process::Command::new("sh")
+        .args([
+            "-c",
+            r#"ulimit -d 500000 && exec "$0" load --devices 1000000 --dir big --database "$1""#,
+        ])
+        .args([env!("CARGO_BIN_EXE_fyber"), "postgres://127.0.0.1:1/unused"])
+        .current_dir(site.path(""))
+        .output()
+        .unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(message.contains("needs about 2.0 GiB of memory, and may take 488.3 MiB"), "{message}");
+    assert!(!site.path("big").exists());
+}

@@ -44,6 +44,8 @@ use self::sessions::Sessions;
 
 /// How often sessions that have ended long ago are looked for.
 const SWEEP_MILLIS: u64 = 60_000;
+/// How many sessions are brought into the processor's cache together.
+const FETCHED_AT_ONCE: usize = 32;
 
 /// The protocol state of a whole gateway.
 ///
@@ -124,6 +126,32 @@ impl Core {
             }
             Outcome::NoteFailure((), Ok(()) | Err(Failed)) => {}
             outcome => self.sessions.handle_outcome(cx, outcome),
+        }
+    }
+
+    /// Takes in many reports, in order.
+    pub(crate) fn handle_reports(&mut self, now: Now, reports: Vec<Report>) {
+        let mut reports = reports.into_iter();
+        while reports.len() > 0 {
+            let next = reports.as_slice().iter().take(FETCHED_AT_ONCE);
+            self.sessions.fetch(next.filter_map(|report| match &report.outcome {
+                Outcome::Readings(receipt, _) => Some(receipt.session.slot),
+                _ => None,
+            }));
+            reports.by_ref().take(FETCHED_AT_ONCE).for_each(|it| self.handle_report(now, it));
+        }
+    }
+
+    /// Takes in many datagrams, in order.
+    pub(crate) fn handle_datagrams(&mut self, now: Now, datagrams: &mut [(Path, &mut [u8])]) {
+        for some in datagrams.chunks_mut(FETCHED_AT_ONCE) {
+            let (index, mut slots) =
+                (&self.sessions.index().by_connection, [None; FETCHED_AT_ONCE]);
+            for (slot, (_, datagram)) in slots.iter_mut().zip(&*some) {
+                *slot = connection_of(datagram).and_then(|id| index.get(&id).copied());
+            }
+            self.sessions.fetch(slots.into_iter().flatten());
+            some.iter_mut().for_each(|(path, datagram)| self.handle_datagram(now, *path, datagram));
         }
     }
 

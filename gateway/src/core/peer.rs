@@ -13,7 +13,7 @@ use super::output::Output;
 /// Bytes that may go to an unproven address for each byte from it.
 const AMPLIFICATION: usize = 3;
 /// Credit kept back so that a cookie can always be sent, even in a record.
-const COOKIE_RESERVE: usize = 33;
+const COOKIE_RESERVE: u32 = 33;
 const COOKIE_EPOCH_MILLIS: u64 = 120_000;
 
 /// The address must prove itself before it is sent more.
@@ -24,7 +24,7 @@ pub(super) struct Unproven;
 pub(super) struct Peer {
     pub(super) path: Path,
     /// `None` once the address is proven.
-    credit: Option<usize>,
+    credit: Option<u32>,
 }
 
 impl Peer {
@@ -47,7 +47,8 @@ impl Peer {
     }
 
     pub(super) fn earn(&mut self, received: usize) {
-        self.credit = self.credit.map(|credit| credit.saturating_add(AMPLIFICATION * received));
+        let earned = u32::try_from(AMPLIFICATION * received).unwrap_or(u32::MAX);
+        self.credit = self.credit.map(|credit| credit.saturating_add(earned));
     }
 
     pub(super) fn prove(&mut self) {
@@ -71,11 +72,11 @@ impl Peer {
         &mut self,
         out: &mut Output,
         datagram: &[u8],
-        reserve: usize,
+        reserve: u32,
     ) -> Result<(), Unproven> {
         if let Some(credit) = &mut self.credit {
             *credit = credit
-                .checked_sub(datagram.len())
+                .checked_sub(datagram.len().try_into().or(Err(Unproven))?)
                 .filter(|&left| left >= reserve)
                 .ok_or(Unproven)?;
         }

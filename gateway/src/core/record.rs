@@ -1,8 +1,8 @@
 //! Sealing and opening records, for sessions and for exchanges that await their first.
 
-use fyber_proto::MAX_DATAGRAM;
 use fyber_proto::record::{Channel, Opened, RecordError};
 use fyber_proto::wire::frame::Frame;
+use fyber_proto::{Key, MAX_DATAGRAM};
 
 use super::context::Context;
 use super::datagram::Path;
@@ -11,7 +11,7 @@ use super::terms::Terms;
 
 /// Hands `send` a record that holds `frame`.
 pub(super) fn seal_frame<T>(
-    channel: &mut Channel,
+    channel: &mut Channel<impl Key>,
     frame: &Frame<'_>,
     send: impl FnOnce(&[u8]) -> T,
 ) -> Option<T> {
@@ -24,7 +24,7 @@ pub(super) fn seal_frame<T>(
 pub(super) fn open_record<'a>(
     cx: &mut Context,
     path: Path,
-    channel: &mut Channel,
+    channel: &mut Channel<impl Key>,
     terms: &Terms,
     record: &'a mut [u8],
 ) -> Option<Opened<'a>> {

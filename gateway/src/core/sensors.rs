@@ -1,6 +1,7 @@
 //! Sensor names, and how an entry of a batch becomes a reading.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use fyber_proto::wire::batch::{Entry, SensorRef};
@@ -10,32 +11,46 @@ use super::clock::Now;
 use super::job::{NewReading, Sensor};
 use crate::Value;
 
-/// Lets the sessions of a fleet share one copy of each name.
+type Indexed = Vec<Option<Arc<Sensor>>>;
+
+/// Lets the sessions of a fleet share one copy of each name, and of each table of names.
 #[derive(Default)]
-pub(super) struct SensorPool(HashSet<Arc<Sensor>>);
+pub(super) struct SensorPool {
+    sensors: HashSet<Arc<Sensor>>,
+    tables: HashSet<Arc<Indexed>>,
+}
 
-impl SensorPool {
+fn intern<T: Eq + Hash>(pool: &mut HashSet<Arc<T>>, value: T) -> Arc<T> {
     const CAPACITY: usize = 4096;
-
-    fn intern(&mut self, name: &str, unit: &str) -> Arc<Sensor> {
-        let sensor = Sensor { name: name.into(), unit: unit.into() };
-        if let Some(shared) = self.0.get(&sensor) {
-            return shared.clone();
-        }
-        if self.0.len() == Self::CAPACITY {
-            self.0.clear();
-        }
-        let sensor = Arc::new(sensor);
-        self.0.insert(sensor.clone());
-        sensor
+    if let Some(shared) = pool.get(&value) {
+        return shared.clone();
     }
+    if pool.len() == CAPACITY {
+        pool.clear();
+    }
+    let shared = Arc::new(value);
+    pool.insert(shared.clone());
+    shared
 }
 
 /// The sensors that have an index in one session.
 #[derive(Default)]
-pub(super) struct SensorTable(Vec<Option<Arc<Sensor>>>);
+pub(super) struct SensorTable(Option<Arc<Indexed>>);
 
 impl SensorTable {
+    fn get(&self, index: usize) -> Option<&Arc<Sensor>> {
+        self.0.as_ref()?.get(index)?.as_ref()
+    }
+
+    fn set(&mut self, pool: &mut SensorPool, index: usize, sensor: &Arc<Sensor>) {
+        if self.get(index) != Some(sensor) {
+            let mut table = self.0.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+            table.resize(table.len().max(index + 1), None);
+            table[index] = Some(sensor.clone());
+            self.0 = Some(intern(&mut pool.tables, table));
+        }
+    }
+
     /// Checks an entry and dates it, as if it had arrived `held` milliseconds before `now`.
     pub(super) fn resolve(
         &mut self,
@@ -48,16 +63,16 @@ impl SensorTable {
             |name, unit| Reading::new(name, entry.value).unit(unit).at(entry.time).check().ok();
         let sensor = match entry.sensor {
             SensorRef::Index(index) => {
-                let sensor = self.0.get(usize::from(index))?.as_ref()?;
+                let sensor = self.get(index.into())?;
                 check(&sensor.name, &sensor.unit)?;
                 sensor.clone()
             }
             SensorRef::Spelled { index, name, unit } => {
                 check(name, unit)?;
-                let sensor = pool.intern(name, unit);
-                if let Some(index) = index.map(usize::from) {
-                    self.0.resize(self.0.len().max(index + 1), None);
-                    self.0[index] = Some(sensor.clone());
+                let sensor =
+                    intern(&mut pool.sensors, Sensor { name: name.into(), unit: unit.into() });
+                if let Some(index) = index {
+                    self.set(pool, index.into(), &sensor);
                 }
                 sensor
             }

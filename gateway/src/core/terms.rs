@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use fyber_proto::handshake::{Features, Welcome};
 use fyber_proto::{ConnectionId, Instant, KeyId, Suite, TicketId};
 
@@ -21,8 +22,8 @@ const OVERDUE_MILLIS: u64 = 86_400_000;
 #[derive(Clone, Debug)]
 pub(super) struct Terms {
     pub(super) device: DeviceRow,
-    pub(super) name: Arc<str>,
-    class_name: Box<str>,
+    pub(super) name: CompactString,
+    class_name: CompactString,
     pub(super) class: Arc<Class>,
     pub(super) suite: Suite,
     key_id: KeyId,
@@ -51,7 +52,7 @@ impl Terms {
     ) -> Self {
         Self {
             device: device.row,
-            name: device.name.clone(),
+            name: (*device.name).into(),
             class_name: device.class.as_str().into(),
             class,
             suite,

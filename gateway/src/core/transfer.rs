@@ -50,6 +50,17 @@ impl Default for Transfer {
 }
 
 impl Transfer {
+    /// One that has come as far as its reply.
+    pub(super) fn replying(reply: Vec<u8>, round: u8) -> Self {
+        Self { state: State::Replying(reply), round }
+    }
+
+    /// What [`replying`](Self::replying) takes, if it has come that far.
+    pub(super) fn reply(&self) -> Option<(&[u8], u8)> {
+        let State::Replying(reply) = &self.state else { return None };
+        Some((reply, self.round))
+    }
+
     pub(super) fn is_receiving(&self) -> bool {
         matches!(self.state, State::Receiving { .. })
     }

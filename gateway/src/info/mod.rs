@@ -403,30 +403,6 @@ pub struct Status {
     pub current_key: KeyId,
 }
 
-impl Status {
-    /// The figures that follow from `devices` alone.
-    pub(crate) fn counting<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) -> Self {
-        let mut status = Self::default();
-        for device in devices {
-            if device.revoked {
-                status.revoked += 1;
-                continue;
-            }
-            status.devices += 1;
-            status.suspended += u64::from(device.suspended);
-            status.never_seen += u64::from(device.last_seen.is_none() && !device.suspended);
-            status.overdue += u64::from(device.overdue);
-            status.clone_warnings += u64::from(device.clone_warning.is_some());
-            status.pending_commands += device.pending_commands;
-            *status.classes.entry(device.class.clone()).or_default() += 1;
-            if let Some(suite) = device.suite {
-                *status.suites.entry(suite.to_string()).or_default() += 1;
-            }
-        }
-        status
-    }
-}
-
 /// A running server. Counts are since its start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

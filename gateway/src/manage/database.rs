@@ -79,7 +79,7 @@ impl Gateway {
         }
         self.store.check_writable()?;
         let mut lock = None;
-        let checked = self.check_config(&self.config).and_then(|warnings| {
+        let checked = self.check_config_at_start().and_then(|warnings| {
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             self.announce_seeds()
         });

@@ -8,27 +8,33 @@ use crate::config::find_class;
 use crate::core::keys::can_join;
 use crate::error::sample;
 use crate::folder::Folder;
-use crate::store::Log;
+use crate::store::{Edition, Log};
 use crate::{
     Config, DeviceDetails, DeviceInfo, Error, EventPage, EventQuery, Page, ReadingQuery, Result,
     Status,
 };
 
+const MOST_CHECKED_AT_START: i64 = 20_000;
+
 impl Gateway {
     /// The fleet, the store and the running server in figures.
     pub fn status(&self) -> Result<Status> {
         let server = self.folder().map(Folder::server_status).transpose()?.flatten();
-        Ok(Status { server, ..self.status_of(&self.devices()?)? })
+        let mut status = Status { server, ..self.status_of_store()? };
+        for number in self.store.changed_slices(Edition::default())?.0 {
+            self.store.slice(number, self.now())?.groups.iter().for_each(|it| status.count(it));
+        }
+        Ok(status)
     }
 
-    /// The status without the server's part.
-    pub(crate) fn status_of(&self, devices: &[DeviceInfo]) -> Result<Status> {
+    /// The status without the server's part or the devices'.
+    pub(crate) fn status_of_store(&self) -> Result<Status> {
         Ok(Status {
             database: self.database().map(ToString::to_string),
             readings: self.store.reading_count()?,
             store_bytes: self.store.size()?,
             current_key: self.seeds()?.keyring.current(),
-            ..Status::counting(devices)
+            ..Status::default()
         })
     }
 
@@ -121,6 +127,15 @@ impl Gateway {
             ))
         };
         self.locked_out_by(config)?.into_iter().map(judge).collect()
+    }
+
+    /// In a large fleet it looks only for the error, since every node would wait for the warnings.
+    pub(super) fn check_config_at_start(&self) -> Result<Vec<String>> {
+        let is_known = |class: &String| self.config.classes.contains_key(class);
+        match self.store.classes_if_over(MOST_CHECKED_AT_START) {
+            Ok(Some(classes)) if classes.iter().all(is_known) => Ok(Vec::new()),
+            _ => self.check_config(&self.config),
+        }
     }
 
     /// The names of all the devices that could not connect under `config`, by class.

@@ -213,7 +213,7 @@ impl Gateway {
         self.folder().map(Folder::lock_for_change).transpose()
     }
 
-    fn now(&self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         match self.home {
             Home::Folder(_) => Timestamp::now(),
             Home::Memory { now, .. } => now,

@@ -161,7 +161,7 @@ impl Network {
     fn handle_event(&mut self, event: Event) {
         let (now, core) = (self.now(), &mut self.core);
         match event {
-            Event::Reports(all) => all.into_iter().for_each(|one| core.handle_report(now, one)),
+            Event::Reports(all) => core.handle_reports(now, all),
             Event::Changes(all) => all.into_iter().for_each(|one| core.handle_change(now, one)),
             Event::Policy(policy) => core.set_policy(now, policy),
         }
@@ -170,9 +170,8 @@ impl Network {
     fn receive(&mut self, now: Now) {
         for socket in &self.sockets {
             for _ in 0..BATCHES_PER_TURN {
-                let deliver =
-                    |path, datagram: &mut _| self.core.handle_datagram(now, path, datagram);
-                match socket.receive(&mut self.buffer, deliver) {
+                match socket.receive(&mut self.buffer) {
+                    Ok(mut datagrams) => self.core.handle_datagrams(now, &mut datagrams),
                     Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
                     // Some systems report here the ICMP error that an earlier send provoked.
                     Err(cause) if self.log_throttle.allows(LOG_PERIOD) => {

@@ -92,13 +92,12 @@ impl Socket {
         self.io.poll_recv_ready(context).map(drop)
     }
 
-    /// Delivers one batch of the datagrams that are waiting. IPv4 addresses look the same whichever
+    /// One batch of the datagrams that are waiting. IPv4 addresses look the same whichever
     /// kind of socket they arrived on.
-    pub(super) fn receive(
+    pub(super) fn receive<'a>(
         &self,
-        buffer: &mut Buffer,
-        mut deliver: impl FnMut(Path, &mut [u8]),
-    ) -> io::Result<()> {
+        buffer: &'a mut Buffer,
+    ) -> io::Result<Vec<(Path, &'a mut [u8])>> {
         let mut chunks = buffer.0.chunks_mut(RECEIVE_SIZE);
         let mut slices: [_; BATCH_SIZE] =
             std::array::from_fn(|_| IoSliceMut::new(chunks.next().unwrap_or_default()));
@@ -106,7 +105,8 @@ impl Socket {
         let receive = || self.state.recv((&self.io).into(), &mut slices, &mut metas);
         let count = self.io.try_io(Interest::READABLE, receive)?;
 
-        for (meta, slice) in metas.iter().zip(&mut slices).take(count) {
+        let mut datagrams = Vec::with_capacity(count);
+        for (meta, slice) in metas.iter().zip(buffer.0.chunks_mut(RECEIVE_SIZE)).take(count) {
             let remote = match meta.addr.ip().to_canonical() {
                 IpAddr::V4(ip) => (ip, meta.addr.port()).into(),
                 IpAddr::V6(_) => meta.addr,
@@ -114,9 +114,10 @@ impl Socket {
             let local = meta.dst_ip.filter(|_| self.is_wildcard).map(|ip| ip.to_canonical());
             let path = Path { remote, local, socket: self.index };
             let received = slice.get_mut(..meta.len).unwrap_or_default();
-            received.chunks_mut(meta.stride.max(1)).for_each(|datagram| deliver(path, datagram));
+            datagrams
+                .extend(received.chunks_mut(meta.stride.max(1)).map(|datagram| (path, datagram)));
         }
-        Ok(())
+        Ok(datagrams)
     }
 
     /// Sends the first few of `transmits`, which share a local address, and returns how many.

@@ -135,6 +135,8 @@ impl StoreThread {
                 self.watch(outbox);
             }
         }
+        // If this fails, the next start does it.
+        let _ = self.gateway.store().settle();
         // If this fails, retention merely keeps readings a little longer.
         let _ = self.gateway.store().age(self.aged_until.elapsed());
     }

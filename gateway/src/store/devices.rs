@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::rollouts::update_waiting;
 use super::settings::settings_waiting;
-use super::sql::{Db, Params, Row, SqlResult, missing_row};
+use super::sql::{Db, Params, Row, SqlResult, ToCell, missing_row};
 use crate::core::job::{Device, DeviceRow, FindDevice, KeyState, Registration, Ticket};
 
 /// A row for each of a device's suites, with these columns after the usual ones.
@@ -31,6 +31,12 @@ macro_rules! select {
     };
 }
 
+macro_rules! select_with_boots {
+    ($rest:literal) => {
+        select!(", d.boot_count, d.boot_nonce, d.clone_warning", $rest)
+    };
+}
+
 const TICKET: usize = 7;
 const KEYS: usize = 13;
 const UPDATES: usize = 18;
@@ -50,14 +56,42 @@ pub(super) fn load(db: &Db, row: DeviceRow) -> SqlResult<Device> {
 }
 
 pub(super) fn load_with_boots(db: &Db, row: DeviceRow) -> SqlResult<(Device, Boots)> {
-    let sql = select!(", d.boot_count, d.boot_nonce, d.clone_warning", "WHERE d.id = ?");
     let mut boots = Boots::default();
-    let device = one(db, sql, [row], |row| {
-        boots.last = Option::zip(row.get(EXTRA)?, row.get(EXTRA + 1)?);
-        boots.warned = row.get(EXTRA + 2)?;
-        Ok(())
-    })?;
+    let sql = select_with_boots!("WHERE d.id = ?");
+    let device = one(db, sql, [row], |row| read_boots(row).map(|it| boots = it))?;
     Ok((device.ok_or_else(missing_row)?, boots))
+}
+
+/// Those that can be read of the devices with these `rows` or these `tickets`.
+pub(super) fn load_many(
+    db: &Db,
+    mut rows: Vec<DeviceRow>,
+    mut tickets: Vec<[u8; 8]>,
+) -> SqlResult<Vec<(Device, Boots)>> {
+    fn gather(db: &Db, sql: &str, keys: &mut Vec<impl ToCell + Ord>) -> SqlResult<Partial> {
+        keys.sort_unstable();
+        keys.dedup();
+        let mut all = Partial::default();
+        db.among(sql, (), keys, |row| {
+            if let Ok((device, boots)) = all.entry(row.get(0)?).or_insert(Ok(Default::default())) {
+                let read = add(device, row).and_then(|()| read_boots(row).map(|it| *boots = it));
+                read.or_else(|error| row.get(0).map(|id| drop(all.insert(id, Err(error)))))?;
+            }
+            Ok(())
+        })?;
+        Ok(all)
+    }
+    type Partial = foldhash::HashMap<DeviceRow, SqlResult<(Option<Device>, Boots)>>;
+
+    let by_row = gather(db, select_with_boots!("WHERE d.id IN (..)"), &mut rows)?;
+    let sql = select_with_boots!("WHERE d.id IN (SELECT device FROM tickets WHERE id IN (..))");
+    let all = by_row.into_values().chain(gather(db, sql, &mut tickets)?.into_values());
+    Ok(all.flatten().filter_map(|(device, boots)| Some((device?, boots))).collect())
+}
+
+fn read_boots(row: &dyn Row) -> SqlResult<Boots> {
+    let last = Option::zip(row.get(EXTRA)?, row.get(EXTRA + 1)?);
+    Ok(Boots { last, warned: row.get(EXTRA + 2)? })
 }
 
 pub(super) fn find(db: &Db, query: &FindDevice) -> SqlResult<Option<Registration>> {

@@ -52,6 +52,8 @@ impl Store {
             db.lock(Lock::Enrolment)?;
             db.lock(Lock::Operator)?;
             activity::lock(db, rows.iter().copied())?;
+            // So that a busy gateway reads their rows again, and finds them gone.
+            activity::settle(db)?;
             db.lock(Lock::Retention)?;
             let mut readings = 0;
             while let Some(count) = purge::step(db, rows, &mut next)? {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fyber_proto::DeviceId;
 
+use super::activity::Tail;
 use super::damaged::{self, Lenient};
 use super::retention::tally::Tally;
 use super::sql::{Row, SqlResult, missing_row};
@@ -22,7 +23,7 @@ const SELECT: &str = "
         a.stored, a.lost,
         (SELECT count(*) FROM commands WHERE device = d.id AND finished IS NULL AND expires > ?1),
         d.credential_id, d.folded_name, r.time, r.boot, r.cause, r.addresses,
-        d.suspended IS NOT NULL, d.id
+        d.suspended IS NOT NULL, d.id, a.stream, a.next
     FROM devices d JOIN activity a ON a.device = d.id
     LEFT JOIN node_keys k ON k.device = d.id AND k.suite = d.suite
     LEFT JOIN resets r ON r.device = d.id";
@@ -32,9 +33,10 @@ impl Store {
         let sql = format!("{SELECT} ORDER BY d.folded_name");
         let mut all = Vec::new();
         self.read(|db| {
-            let mut tags = tags::of_all(db)?;
+            let (mut tags, tail) =
+                (tags::of_range(db, DeviceRow::ALL)?, Tail::of(db, DeviceRow::ALL)?);
             Ok(db.each(&sql, [now], |row| {
-                all.extend(damaged::skip(read(row, &mut tags, now), || "a device".into()));
+                all.extend(damaged::skip(read(row, &mut tags, &tail, now), || "a device".into()));
                 Ok(())
             })?)
         })?;
@@ -42,12 +44,27 @@ impl Store {
         Ok(all)
     }
 
+    /// Those of `rows` that exist for the caller, in the same order.
+    #[cfg(feature = "http")]
+    pub(crate) fn devices_at(&self, rows: &[DeviceRow], now: Timestamp) -> Result<Vec<DeviceInfo>> {
+        let found = self.read(|db| {
+            let (mut tags, tail) = (tags::of_each(db, rows)?, Tail::of_each(db, rows)?);
+            Ok(db.among(&format!("{SELECT} WHERE d.id IN (..)"), [now], rows, |row| {
+                let device = damaged::skip(read(row, &mut tags, &tail, now), || "a device".into());
+                Ok((row.get::<DeviceRow>(23)?, device))
+            })?)
+        })?;
+        let mut found = BTreeMap::from_iter(found);
+        let found = rows.iter().filter_map(|row| found.remove(row)?);
+        Ok(found.filter(|device| device.has_tags(&self.caller().within)).collect())
+    }
+
     pub(crate) fn device(&self, name: &str, now: Timestamp) -> Result<DeviceDetails> {
         self.read(|db| {
             let row = registry::row(db, name)?;
-            let mut tags = tags::of_each(db, &[row])?;
+            let (mut tags, tail) = (tags::of_each(db, &[row])?, Tail::of_each(db, &[row])?);
             let found = db.first(&format!("{SELECT} WHERE d.id = ?2"), (now, row), |row| {
-                Ok((read(row, &mut tags, now)?, DeviceId(row.get(16)?)))
+                Ok((read(row, &mut tags, &tail, now)?, DeviceId(row.get(16)?)))
             })?;
             let (info, id) = found.ok_or_else(missing_row)?;
             let device = devices::load(db, row)?;
@@ -63,6 +80,16 @@ impl Store {
         self.read(|db| Ok(devices::each_unrevoked(db, visit)?))
     }
 
+    /// The classes of the unrevoked devices, if more than this many have been enrolled.
+    pub(crate) fn classes_if_over(&self, devices: i64) -> Result<Option<Vec<String>>> {
+        self.read(|db| {
+            let is_large =
+                db.value::<Option<i64>>("SELECT max(id) FROM devices", ())? > Some(devices);
+            let sql = "SELECT DISTINCT class FROM devices WHERE revoked IS NULL";
+            Ok(is_large.then(|| db.all(sql, (), |row| row.get(0))).transpose()?)
+        })
+    }
+
     pub(crate) fn reading_count(&self) -> Result<u64> {
         self.read(|db| Ok(Tally::read(db)?.count()))
     }
@@ -71,13 +98,16 @@ impl Store {
 fn read(
     row: &dyn Row,
     tags: &mut BTreeMap<DeviceRow, tags::Tags>,
+    tail: &Tail,
     now: Timestamp,
 ) -> SqlResult<DeviceInfo> {
     // The folded name finds the device as well.
     let name: String = row.get(0).or_else(|_| row.get(17))?;
-    let tags = tags.remove(&row.get(23)?).unwrap_or_default();
+    let device = row.get(23)?;
+    let tags = tags.remove(&device).unwrap_or_default();
     let row = Lenient { row, subject: || format!("the device {name:?}") };
-    let last_seen: Option<Timestamp> = row.get(3);
+    let (last_seen, readings) =
+        tail.complete(device, row.get(3), row.get(13), (row.get(24), row.get(25)));
     let revoked: bool = row.get(4);
     let suspended: bool = row.get(22);
     let interval_seconds: Option<u32> = row.get(8);
@@ -90,18 +120,13 @@ fn read(
         last_seen,
         revoked,
         suspended,
-        overdue: !(revoked || suspended)
-            && last_seen
-                .zip(interval_seconds)
-                .is_some_and(|(seen, interval)| is_overdue(seen, interval, now)),
+        overdue: !(revoked || suspended) && is_overdue(last_seen, interval_seconds, now),
         address: row.get(5),
         key_id: row.get(6),
         firmware: row.get(7),
         interval_seconds,
         enrolled: row.get(9),
-        clone_warning: row
-            .get::<Option<Timestamp>>(10)
-            .filter(|at| at.after(CLONE_WARNING_LASTS) > now),
+        clone_warning: recent_clone_warning(row.get(10), now),
         last_failure: failure.map(|(time, cause)| Failure { time, cause }),
         last_reset: row.get::<Option<Timestamp>>(18).map(|time| Reset {
             time,
@@ -109,7 +134,7 @@ fn read(
             cause: row.get(20),
             addresses: row.get::<String>(21).split_whitespace().map(str::to_owned).collect(),
         }),
-        readings: row.get(13),
+        readings,
         lost_readings: row.get(14),
         pending_commands: row.get(15),
     })
@@ -117,11 +142,20 @@ fn read(
 
 /// A time far ahead is from before the clock went back. Nobody knows how long the device has been
 /// silent since, and it must not pass for healthy until the clock has caught up.
-fn is_overdue(last_seen: Timestamp, interval_seconds: u32, now: Timestamp) -> bool {
+pub(super) fn is_overdue(
+    last_seen: Option<Timestamp>,
+    interval_seconds: Option<u32>,
+    now: Timestamp,
+) -> bool {
+    let Some((last_seen, interval_seconds)) = last_seen.zip(interval_seconds) else { return false };
     // The grace covers a drifting timer and a few retries.
     let allowed = i64::from(interval_seconds) * 1250 + 2000;
     let silence = now.unix_millis() - last_seen.unix_millis();
     silence > allowed || -silence > allowed.max(CLOCK_SLACK_MILLIS)
+}
+
+pub(super) fn recent_clone_warning(time: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
+    time.filter(|time| time.after(CLONE_WARNING_LASTS) > now)
 }
 
 fn describe_keys(device: &Device, keys: &KeyState) -> DeviceKey {

@@ -1,5 +1,6 @@
 //! The recent history of each device's link, and the warnings that come of it.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde_json::json;
@@ -7,7 +8,7 @@ use serde_json::json;
 use super::damaged::Lenient;
 use super::devices::Boots;
 use super::events::Entry;
-use super::sql::{Db, SqlResult};
+use super::sql::{Db, Insert, SqlResult, ToCell, missing_row};
 use crate::core::job::{Device, DeviceRow, NoteReset};
 use crate::{EventKind, LinkEvent};
 
@@ -72,6 +73,51 @@ pub(super) fn record(
     )
 }
 
+/// A transaction's handshakes, which are recorded together: after a restart they are most of its work.
+#[derive(Default)]
+pub(super) struct Handshakes(BTreeMap<DeviceRow, (Event, String, i64)>);
+
+impl Handshakes {
+    /// The device must have no other among them.
+    pub(super) fn add(&mut self, row: DeviceRow, event: Event, detail: String, now: i64) {
+        self.0.insert(row, (event, detail, now));
+    }
+
+    /// Before anything else is done for a device, so that its history stays in order.
+    pub(super) fn save_if_any_of(&mut self, db: &Db, row: DeviceRow) -> SqlResult<()> {
+        self.0
+            .remove(&row)
+            .map_or(Ok(()), |(event, detail, now)| record(db, row, event, &detail, now))
+    }
+
+    pub(super) fn save(self, db: &Db) -> SqlResult<()> {
+        let sql = "SELECT id, (SELECT coalesce(max(number), 0) + 1 FROM events WHERE device = d.id)
+                   FROM devices d WHERE id IN (..)";
+        let rows = Vec::from_iter(self.0.keys());
+        let numbers = db.among(sql, (), &rows, |row| row.unpack::<(DeviceRow, i64)>())?;
+        let (mut cells, mut crowded) = (Vec::new(), Vec::<&DeviceRow>::new());
+        for (row, number) in &numbers {
+            let (event, detail, now) = self.0.get(row).ok_or_else(missing_row)?;
+            cells.extend([
+                row.cell(),
+                number.cell(),
+                now.cell(),
+                event.name().cell(),
+                detail.cell(),
+            ]);
+            crowded.extend((*number > EVENTS_KEPT).then_some(row));
+        }
+        let columns = &["device", "number", "time", "kind", "detail"];
+        db.insert_all(&Insert { table: "events", columns, conflict: "" }, &cells)?;
+        let sql = "DELETE FROM events WHERE (device, number) IN (
+                       SELECT id, (SELECT number FROM events
+                           WHERE device = d.id AND kind IN ('full', 'resume', 'rekey')
+                           ORDER BY number DESC LIMIT 1 OFFSET ?1)
+                       FROM devices d WHERE id IN (..))";
+        db.among(sql, [EVENTS_KEPT], &crowded, |_| Ok(())).map(drop)
+    }
+}
+
 pub(super) fn events(db: &Db, row: DeviceRow) -> SqlResult<Vec<LinkEvent>> {
     db.all("SELECT time, kind, detail FROM events WHERE device = ? ORDER BY number", [row], |row| {
         let row = Lenient { row, subject: || "an event".into() };
@@ -111,6 +157,7 @@ pub(super) fn note_reset(db: &Db, reset: &NoteReset, now: i64) -> SqlResult<()> 
 /// One node's boot count only rises, and it draws one number at each boot.
 pub(super) fn note_boot(
     db: &Db,
+    handshakes: &mut Handshakes,
     device: &Device,
     Boots { last, warned }: Boots,
     address: SocketAddr,
@@ -137,5 +184,6 @@ pub(super) fn note_boot(
     let detail = format!("boot {count} from {address}, after another boot {last_count}");
     let data = json!({ "address": address });
     Entry::new(EventKind::CloneWarning, &detail).of(row).with(data).happened(db, now);
+    handshakes.save_if_any_of(db, row)?;
     record(db, row, Event::Clone, &detail, now)
 }

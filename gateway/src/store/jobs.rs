@@ -3,15 +3,11 @@
 //! A job that is reported as failed may have been committed all the same, if the connection broke
 //! just then. That is safe, since the node asks again and every job may be repeated.
 
-use super::activity::{self, Ledger};
-use super::held::Held;
-use super::readings::Appender;
-use super::rollouts::Watch;
+use super::commit::{Commit, changed_device};
+use super::lookups::Lookups;
 use super::sql::{Access, Db, Fault, Lock, SqlError, SqlResult};
-use super::{
-    Store, commands, devices, erasure, history, images, registry, rollouts, sessions, settings,
-};
-use crate::core::job::{Change, DeviceRow, Job, Poll, Polled, Report, Task};
+use super::{Store, devices, registry};
+use crate::core::job::{Change, Job, Report, Task};
 use crate::{Error, Result, Timestamp};
 
 /// Jobs are failing.
@@ -47,14 +43,18 @@ impl Store {
         if jobs.iter().all(|job| changed_device(job).is_none()) {
             return self.execute_reads(jobs);
         }
-        let error = match self.commit(jobs) {
+        let mut committed = self.commit(jobs);
+        if committed.as_ref().is_err_and(|error| error.fault == Fault::OutOfTurn) {
+            // Having forgotten its sensors, it now stores alone.
+            committed = self.commit(jobs);
+        }
+        let error = match committed {
             Ok((reports, recovery)) => {
                 self.recover(recovery);
                 return reports;
             }
             Err(error) => error,
         };
-        self.sensors.forget();
         let fault = error.fault;
         // One job's fault, such as a damaged row, must not fail its neighbours for ever.
         if fault == Fault::Row && jobs.len() > 1 {
@@ -74,6 +74,7 @@ impl Store {
     pub fn changes(&mut self) -> Result<Vec<Change>> {
         self.check_files()?;
         // Whatever makes these fail also fails jobs, and is reported then.
+        let _ = self.sweep_if_idle(self.watch.times().map_or(self.held.now, |(now, _)| now));
         let _ = self.review_rollouts();
         let _ = self.survey();
         let Some(reported) = self.revision else {
@@ -110,33 +111,26 @@ impl Store {
         self.read_only.as_ref().map_or(Ok(()), |cause| Err(Fault::Store.because(cause)))?;
         self.check_reserve()?;
         self.check_room_for_jobs()?;
-        let committed = self.db.transaction(Access::Write, |db| {
-            let mut ledger = activity::lock(db, jobs.iter().filter_map(changed_device))?;
-            let (mut appender, mut reports) = (Appender::default(), Vec::with_capacity(jobs.len()));
-            for job in jobs {
-                reports.push(run(
-                    db,
-                    &mut ledger,
-                    &mut appender,
-                    &mut self.held,
-                    &mut self.watch,
-                    job,
-                )?);
-            }
-            ledger.save(db)?;
-            let stored = appender.finish(db, &mut self.sensors)?;
-            Ok((reports, if stored { Recovery::Readings } else { Recovery::Write }))
-        });
+        let Self { db, sensors, deferred, held, watch, .. } = self;
+        let commit = Commit { db, sensors, deferred, held, watch };
+        let committed = db.transaction(Access::Write, |_| commit.run(jobs));
         // A commit counts only if it went to files that are still the store.
-        self.check_files().and(committed)
+        let outcome = self.check_files().and(committed).inspect_err(|_| {
+            self.sensors.forget();
+            self.deferred = Default::default();
+        });
+        let (reports, has_stored) = outcome?;
+        Ok((reports, if has_stored { Recovery::Readings } else { Recovery::Write }))
     }
 
     fn execute_reads(&mut self, jobs: &[Job]) -> Vec<Report> {
         let mut failure = None;
         // Only for speed: one snapshot is cheaper than one for each statement.
         let reports = self.db.transaction(Access::Read, |db| {
+            // If this fails, so does each job for which it matters.
+            let mut lookups = Lookups::ahead_of(db, jobs.iter()).unwrap_or_default();
             let answer = |job: &Job| {
-                look_up(db, job).unwrap_or_else(|error| {
+                lookups.answer(db, job).unwrap_or_else(|error| {
                     failure.get_or_insert(error);
                     job.failed()
                 })
@@ -177,93 +171,4 @@ fn probe(db: &Db) -> SqlResult<()> {
 
 fn fail(jobs: &[Job]) -> Vec<Report> {
     jobs.iter().map(Job::failed).collect()
-}
-
-fn changed_device(job: &Job) -> Option<DeviceRow> {
-    Some(match &job.task {
-        Task::FindDevice(_) | Task::FindTicket(_) | Task::ReadImage(_) => return None,
-        Task::Confirm(asked) => asked.query.device,
-        Task::Readings(asked) => asked.query.device,
-        Task::Poll(asked) => asked.query.device,
-        Task::Describe(asked) => asked.query.device,
-        Task::NodeKey(asked) => asked.query.device,
-        Task::Reset(asked) => asked.query.device,
-        Task::Settings(asked) => asked.query.device,
-        Task::Update(asked) => asked.query.device,
-        Task::Fetch(asked) => asked.query.device,
-        Task::NoteFailure(asked) => asked.query.device,
-    })
-}
-
-/// Answers a job that only reads, and fails any other.
-fn look_up(db: &Db, job: &Job) -> SqlResult<Report> {
-    match &job.task {
-        Task::FindDevice(asked) => asked.answer(|query| devices::find(db, query)),
-        Task::FindTicket(asked) => asked.answer(|query| devices::find_by_ticket(db, query.0)),
-        Task::ReadImage(asked) => asked.answer(|query| images::read(db, query)),
-        _ => Ok(job.failed()),
-    }
-}
-
-fn run<'a>(
-    db: &Db,
-    ledger: &mut Ledger,
-    appender: &mut Appender<'a>,
-    held: &mut Held,
-    watch: &mut Watch,
-    job: &'a Job,
-) -> SqlResult<Report> {
-    let now = job.unix_millis;
-    if let Some(device) = changed_device(job).filter(|&device| !ledger.has(device))
-        && erasure::is_erased(db, device)?
-    {
-        return Ok(job.failed());
-    }
-    match &job.task {
-        Task::FindDevice(_) | Task::FindTicket(_) | Task::ReadImage(_) => look_up(db, job),
-        Task::Confirm(asked) => asked.answer(|query| sessions::confirm(db, ledger, query, now)),
-        Task::Readings(asked) => asked.answer(|batch| {
-            let activity = ledger.mark_seen(batch.device, batch.address, now)?;
-            appender.store(db, activity, batch, now)
-        }),
-        Task::Poll(asked) => asked.answer(|query| poll(db, ledger, held, query, now)),
-        Task::Describe(asked) => asked.answer(|query| {
-            db.run(
-                "UPDATE devices SET firmware = nullif(?, ''), interval_seconds = ? WHERE id = ?",
-                (&query.firmware, query.interval_seconds, query.device),
-            )
-        }),
-        Task::NodeKey(asked) => asked.answer(|query| sessions::register_key(db, query)),
-        Task::Reset(asked) => asked.answer(|query| history::note_reset(db, query, now)),
-        Task::Settings(asked) => asked.answer(|query| {
-            ledger.mark_seen(query.device, query.address, now)?;
-            settings::report(db, query, now)
-        }),
-        Task::Update(asked) => asked.answer(|query| {
-            ledger.mark_seen(query.device, query.address, now)?;
-            rollouts::report(db, watch, query, now)
-        }),
-        Task::Fetch(asked) => asked.answer(|query| {
-            ledger.mark_seen(query.device, query.address, now)?;
-            rollouts::renew_place(db, watch, query, now)
-        }),
-        Task::NoteFailure(asked) => {
-            asked.answer(|query| history::note_failure(db, query.device, &query.cause, now))
-        }
-    }
-}
-
-fn poll(db: &Db, ledger: &mut Ledger, held: &mut Held, poll: &Poll, now: i64) -> SqlResult<Polled> {
-    ledger.mark_seen(poll.device, poll.address, now)?;
-    if let Some(result) = &poll.result {
-        commands::record(db, poll.device, result, now)?;
-    }
-    let mut device = Box::new(devices::load(db, poll.device)?);
-    let mut command = None;
-    if poll.fetch && device.command_waiting {
-        command = commands::fetch(db, held, &device, now)?;
-        // If a held command counted, the node would poll after every acknowledgement.
-        device.command_waiting = command.is_some();
-    }
-    Ok(Polled { device, command })
 }

@@ -8,8 +8,11 @@ mod batches;
 #[cfg(feature = "http")]
 mod browse;
 mod caller;
+#[cfg_attr(not(feature = "http"), expect(dead_code))]
+mod census;
 mod check;
 mod commands;
+mod commit;
 mod copy;
 mod cursors;
 mod damaged;
@@ -22,6 +25,7 @@ mod history;
 mod images;
 mod jobs;
 mod life;
+mod lookups;
 #[cfg(feature = "mqtt")]
 mod newest;
 #[cfg(feature = "postgres")]
@@ -47,6 +51,7 @@ mod tags;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tokens;
+mod turn;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -55,6 +60,9 @@ pub(crate) use self::batches::Order;
 #[cfg(feature = "http")]
 pub(crate) use self::browse::Delivery;
 pub(crate) use self::caller::Caller;
+pub(crate) use self::census::Edition;
+#[cfg(feature = "http")]
+pub(crate) use self::census::{Group, Health, Slice, Traits};
 pub(crate) use self::cursors::Log;
 pub(crate) use self::images::IMAGE_STEP;
 #[cfg(feature = "mqtt")]
@@ -91,6 +99,7 @@ pub struct Store {
     revision: Option<i64>,
     /// Retention's clock, as this handle last saw it.
     service_millis: Option<i64>,
+    deferred: activity::Deferred,
     held: held::Held,
     watch: rollouts::Watch,
     survey: survey::Survey,
@@ -121,6 +130,7 @@ impl Store {
             sensors: Default::default(),
             revision: None,
             service_millis: None,
+            deferred: Default::default(),
             held: Default::default(),
             watch: Default::default(),
             survey: Default::default(),

@@ -3,7 +3,8 @@
 use super::activity::{Activity, Stream};
 use super::history::{self, Event};
 use super::sensors::SensorIds;
-use super::sql::{Cell, Db, Insert, Lock, SqlResult, ToCell, missing_row};
+use super::sql::{Cell, Db, Insert, SqlResult, ToCell};
+use super::turn::Turn;
 use crate::Value;
 use crate::core::job::{Batch, DeviceRow, NewReading};
 
@@ -91,15 +92,7 @@ impl<'a> Appender<'a> {
         if lost > 0 {
             history::record(db, device, Event::Gap, &format!("{lost} readings"), now)?;
         }
-        let mut next = start;
-        if batch.first <= start {
-            for (number, reading) in (batch.first..).zip(&batch.readings) {
-                if number >= start {
-                    self.0.push(Arrival { device, stream, number, received: now, reading });
-                    next = number + 1;
-                }
-            }
-        }
+        let next = if batch.first <= start { self.append(batch, start, now) } else { start };
 
         match closed_next {
             Some(_) => keep_closed(db, device, &Stream { id: Some(stream), next, ..*open }, now)?,
@@ -110,21 +103,31 @@ impl<'a> Appender<'a> {
         Ok(next)
     }
 
-    /// Numbers the readings and writes them. Other gateways wait from here to the commit, so this
-    /// must come last. Returns whether there were any.
-    pub(super) fn finish(self, db: &Db, sensors: &mut SensorIds) -> SqlResult<bool> {
+    /// Takes the readings of `batch` from the number `start` on, and returns the next number.
+    pub(super) fn append(&mut self, batch: &'a Batch, start: u64, received: i64) -> u64 {
+        let (device, stream) = (batch.device, i64::from_be_bytes(batch.stream.0));
+        let new = (batch.first..).zip(&batch.readings).filter(|&(number, _)| number >= start);
+        self.0.extend(new.map(|(number, reading)| Arrival {
+            device,
+            stream,
+            number,
+            received,
+            reading,
+        }));
+        start.max(batch.first + batch.readings.len() as u64)
+    }
+
+    /// Numbers the readings and writes them. Other gateways wait from the end of this to the
+    /// commit, so it must come last. Returns how many there were.
+    pub(super) fn finish(self, db: &Db, sensors: &mut SensorIds) -> SqlResult<usize> {
         if self.0.is_empty() {
-            return Ok(false);
+            return Ok(0);
         }
-        db.lock(Lock::Readings)?;
-        let sql = "SELECT coalesce((SELECT last_reading FROM blocks ORDER BY id DESC LIMIT 1), 0),
-                       sensors_epoch FROM tally";
-        let found = db.first(sql, (), |row| row.unpack::<(i64, i64)>())?;
-        let (mut last, epoch) = found.ok_or_else(missing_row)?;
         let named = self.0.iter().map(|arrival| &arrival.reading.sensor);
-        let mut sensors = sensors.resolve(db, epoch, named)?.into_iter();
-        let mut rest = self.0.as_slice();
+        let (turn, sensors) = Turn::take(db, sensors, named)?;
+        let (mut last, mut sensors, mut rest) = (turn.after, sensors.into_iter(), &self.0[..]);
         let mut cells = Vec::with_capacity(rest.len().min(ROWS_AT_ONCE) * APPEND.columns.len());
+        let mut spans = Vec::new();
         while !rest.is_empty() {
             let room_in_block = (1 << BLOCK_BITS) - (last + 1) as usize % (1 << BLOCK_BITS);
             let (some, others) = rest.split_at(rest.len().min(room_in_block).min(ROWS_AT_ONCE));
@@ -140,17 +143,21 @@ impl<'a> Appender<'a> {
                 (earliest, latest) = (earliest.min(time), latest.max(time));
             }
             db.insert_all(&APPEND, &cells)?;
+            spans.push((last >> BLOCK_BITS, last, earliest, latest));
+            cells.clear();
+            rest = others;
+        }
+        turn.wait(db)?;
+        for span in spans {
             db.run(
                 "INSERT INTO blocks (id, last_reading, earliest, latest) VALUES (?1, ?2, ?3, ?4)
                  ON CONFLICT (id) DO UPDATE SET last_reading = ?2,
                      earliest = CASE WHEN blocks.earliest < ?3 THEN blocks.earliest ELSE ?3 END,
                      latest = CASE WHEN blocks.latest > ?4 THEN blocks.latest ELSE ?4 END",
-                (last >> BLOCK_BITS, last, earliest, latest),
+                span,
             )?;
-            cells.clear();
-            rest = others;
         }
-        Ok(true)
+        Ok(self.0.len())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::sql::{Cell, Db, Insert, SqlResult, ToCell};
+use super::sql::{Cell, Db, Insert, SqlResult, ToCell, missing_row};
 use crate::core::job::Sensor;
 
 /// The cache starts afresh with the first transaction that finds this many in it.
@@ -13,7 +13,7 @@ const LOOKED_UP_AT_ONCE: usize = 64;
 
 const ADD: Insert<'_> = Insert { table: "sensors", columns: &["id", "name", "unit"], conflict: "" };
 
-/// Ids that are known to hold, for a caller with [`Lock::Readings`](super::sql::Lock::Readings).
+/// Ids that are known to hold, for a caller whose [turn](super::turn) it is.
 #[derive(Default)]
 pub(super) struct SensorIds {
     known: HashMap<Arc<Sensor>, i64>,
@@ -27,44 +27,54 @@ impl SensorIds {
         self.known.clear();
     }
 
-    /// The id of each of `sensors`, which is added if it is new. Retention raises the `epoch`
-    /// whenever it deletes any.
-    pub(super) fn resolve<'a>(
-        &mut self,
-        db: &Db,
-        epoch: i64,
-        sensors: impl Iterator<Item = &'a Arc<Sensor>>,
-    ) -> SqlResult<Vec<i64>> {
-        let now = (db.incarnation(), epoch);
-        if std::mem::replace(&mut self.valid_for, now) != now || self.known.len() >= CACHED {
-            self.forget();
-        }
-        let (mut ids, mut unknown) = (Vec::with_capacity(sensors.size_hint().0), Vec::new());
+    /// Whether the cached ids hold. Retention raises the `epoch` whenever it deletes any.
+    pub(super) fn hold_in(&self, db: &Db, epoch: i64) -> bool {
+        self.valid_for == (db.incarnation(), epoch)
+    }
+
+    /// The id of each of `sensors`, if all are cached.
+    pub(super) fn cached<'a>(
+        &self,
+        sensors: impl ExactSizeIterator<Item = &'a Arc<Sensor>>,
+    ) -> Option<Vec<i64>> {
+        let mut ids = Vec::with_capacity(sensors.len());
         // Spares the hash where a fleet reports one thing.
         let mut last: Option<(&Arc<Sensor>, i64)> = None;
         for sensor in sensors {
             if last.is_none_or(|(last, _)| !Arc::ptr_eq(last, sensor)) {
-                last = self.known.get(sensor).map(|&id| (sensor, id));
+                last = Some((sensor, *self.known.get(sensor)?));
             }
-            if last.is_none() {
-                unknown.push((ids.len(), sensor));
-            }
-            ids.push(last.map_or(0, |(_, id)| id));
+            ids.push(last?.1);
         }
-        if !unknown.is_empty() {
-            self.learn(db, unknown.iter().map(|&(_, sensor)| sensor))?;
-            unknown.into_iter().for_each(|(at, sensor)| ids[at] = self.known[sensor]);
+        Some(ids)
+    }
+
+    /// The id of each of `sensors`, which is added if it is new.
+    pub(super) fn resolve<'a>(
+        &mut self,
+        db: &Db,
+        epoch: i64,
+        sensors: impl ExactSizeIterator<Item = &'a Arc<Sensor>> + Clone,
+    ) -> SqlResult<Vec<i64>> {
+        if !self.hold_in(db, epoch) || self.known.len() >= CACHED {
+            self.valid_for = (db.incarnation(), epoch);
+            self.forget();
         }
-        Ok(ids)
+        if let Some(ids) = self.cached(sensors.clone()) {
+            return Ok(ids);
+        }
+        self.learn(db, sensors.clone())?;
+        self.cached(sensors).ok_or_else(missing_row)
     }
 
     fn learn<'a>(
         &mut self,
         db: &Db,
-        unknown: impl Iterator<Item = &'a Arc<Sensor>>,
+        sensors: impl Iterator<Item = &'a Arc<Sensor>>,
     ) -> SqlResult<()> {
         let mut seen = std::collections::HashSet::new();
-        let unknown: Vec<_> = unknown.filter(|&sensor| seen.insert(sensor)).collect();
+        let unknown: Vec<_> =
+            sensors.filter(|&it| !self.known.contains_key(it) && seen.insert(it)).collect();
         let rows: Vec<_> = (0..LOOKED_UP_AT_ONCE).map(|at| format!("({at}, ?, ?)")).collect();
         let sql = format!(
             "SELECT (SELECT id FROM sensors WHERE name = column2 AND unit = column3)

@@ -4,8 +4,9 @@ use fyber_proto::SuiteSet;
 use serde_json::json;
 
 use super::activity::Ledger;
+use super::devices::Boots;
 use super::events::Entry;
-use super::history::{self, Event};
+use super::history::{self, Event, Handshakes};
 use super::sql::{Db, SqlResult};
 use super::{devices, settings};
 use crate::EventKind;
@@ -14,6 +15,8 @@ use crate::core::job::{Confirmation, Device, DeviceRow, FullProof, KeyState, Reg
 pub(super) fn confirm(
     db: &Db,
     ledger: &mut Ledger,
+    handshakes: &mut Handshakes,
+    (device, boots): (Device, Boots),
     confirmation: &Confirmation,
     now: i64,
 ) -> SqlResult<Option<Box<Device>>> {
@@ -28,7 +31,6 @@ pub(super) fn confirm(
         can_update,
         settings,
     } = confirmation;
-    let (device, boots) = devices::load_with_boots(db, row)?;
     let ticket = device.ticket.as_ref().map(|ticket| ticket.id);
     // SECURITY: An exchange made with a credential or key that has been replaced does not count.
     let has_its_keys = device.epoch == epoch;
@@ -65,9 +67,9 @@ pub(super) fn confirm(
         settings::note_summary(db, row, summary)?;
     }
     ledger.mark_seen(row, address, now)?;
-    history::record(db, row, event, &detail, now)?;
+    handshakes.add(row, event, detail, now);
     if let Some(boot) = boot {
-        history::note_boot(db, &device, boots, address, boot, now)?;
+        history::note_boot(db, handshakes, &device, boots, address, boot, now)?;
     }
     let is_changed = full.is_some() || new_ticket.is_some() || new_summary.is_some();
     Ok(Some(Box::new(if is_changed { devices::load(db, row)? } else { device })))

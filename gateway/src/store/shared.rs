@@ -5,7 +5,7 @@ use std::path::Path;
 use fyber_proto::{DeviceId, KeyId};
 
 use super::sql::{Access, Db, Lock, SqlResult};
-use super::{Store, copy, readings, registry};
+use super::{Store, activity, copy, readings, registry};
 use crate::folder::{Fingerprint, Seed, Seeds};
 use crate::{Database, Error, Result};
 
@@ -83,6 +83,7 @@ impl Store {
         };
         match source {
             Some(source) => source.write(|db| {
+                activity::settle(db)?;
                 let has_moved = install(Some(db))?;
                 // Going back to the source must not revive a token that is revoked later.
                 db.run("DELETE FROM tokens WHERE ?", [has_moved])?;

@@ -40,7 +40,8 @@ impl Store {
         let closed = self.close_late_commands(Timestamp::from_unix_millis(now), CHANGES_AT_ONCE)?;
 
         let slice = (self.survey.after, self.survey.after + DEVICES_IN_A_SLICE);
-        let found = find(&self.db, slice, now, listening_since)?;
+        let known_until = self.deferred.complete_until(now);
+        let found = find(&self.db, slice, known_until, listening_since)?;
         self.survey.after = match found.get(CHANGES_AT_ONCE - 1) {
             Some(last) => last.device.0,
             None => {
@@ -52,7 +53,7 @@ impl Store {
             self.write(|db| {
                 activity::lock(db, found.iter().map(|it| it.device))?;
                 // A node or another gateway may have been faster.
-                let still = find(db, slice, now, listening_since)?;
+                let still = find(db, slice, known_until, listening_since)?;
                 Ok(still
                     .iter()
                     .filter(|it| found.contains(it))

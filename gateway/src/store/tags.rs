@@ -1,6 +1,7 @@
 //! Tags, and the devices that they select.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde_json::json;
 
@@ -165,9 +166,10 @@ pub(super) fn of_each(db: &Db, rows: &[DeviceRow]) -> SqlResult<BTreeMap<DeviceR
     db.among(sql, (), rows, |row| gather(&mut all, row)).map(|_| all)
 }
 
-pub(super) fn of_all(db: &Db) -> SqlResult<BTreeMap<DeviceRow, Tags>> {
-    let mut all = BTreeMap::new();
-    db.each("SELECT device, key, value FROM tags", (), |row| gather(&mut all, row)).map(|()| all)
+pub(super) fn of_range(db: &Db, rows: RangeInclusive<i64>) -> SqlResult<BTreeMap<DeviceRow, Tags>> {
+    let (sql, mut all) =
+        ("SELECT device, key, value FROM tags WHERE device BETWEEN ? AND ?", BTreeMap::new());
+    db.each(sql, [rows.start(), rows.end()], |row| gather(&mut all, row)).map(|()| all)
 }
 
 fn gather(all: &mut BTreeMap<DeviceRow, Tags>, row: &dyn Row) -> SqlResult<()> {

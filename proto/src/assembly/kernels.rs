@@ -21,13 +21,13 @@ pub(crate) fn x25519_agree(scalar: &Secret, theirs: &Point) -> Secret {
 
 pub(crate) fn encrypt(Cipher { key, nonce, header }: Cipher<'_>, text: &mut [u8]) -> Option<Tag> {
     let mut tag = Tag::default();
-    ChaCha20Poly1305::new(*key.expose()).encrypt(&nonce, header, text, &mut tag);
+    ChaCha20Poly1305::new(*key).encrypt(&nonce, header, text, &mut tag);
     Some(tag)
 }
 
 pub(crate) fn decrypt(cipher: Cipher<'_>, text: &mut [u8], tag: &Tag) -> Option<()> {
     let Cipher { key, nonce, header } = cipher;
-    ChaCha20Poly1305::new(*key.expose()).decrypt(&nonce, header, text, tag).ok()
+    ChaCha20Poly1305::new(*key).decrypt(&nonce, header, text, tag).ok()
 }
 
 #[cfg(test)]
@@ -75,7 +75,7 @@ mod tests {
         let random = &mut fastrand::Rng::with_seed(2);
         for length in 0..=2100 {
             let (key, header) = (secret(random), [random.u8(..); 7]);
-            let cipher = Cipher::new(&key, random.u64(..), &header[..length % 2 * 7]);
+            let cipher = Cipher::new(key.expose(), random.u64(..), &header[..length % 2 * 7]);
             let plain: Vec<u8> = (0..length).map(|_| random.u8(..)).collect();
             let (mut ours, mut portable) = (plain.clone(), plain.clone());
             let tag = encrypt(cipher, &mut ours).unwrap();

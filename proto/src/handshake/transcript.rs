@@ -48,7 +48,7 @@ impl Transcript {
     ) -> Result<(), HandshakeError> {
         out.reserve(TAG_SIZE)?;
         let field = &mut out.written()[start..];
-        aead::seal(&self.key, 0, &[], field).ok_or(HandshakeError::Malformed)?;
+        aead::seal(self.key.expose(), 0, &[], field).ok_or(HandshakeError::Malformed)?;
         self.mix_field(field);
         Ok(())
     }
@@ -67,7 +67,7 @@ impl Transcript {
     pub(super) fn open<'a>(&mut self, field: &'a mut [u8]) -> Result<&'a [u8], HandshakeError> {
         let key = core::mem::take(&mut self.key);
         self.mix_field(field);
-        aead::open(&key, 0, &[], field).ok_or(HandshakeError::Forged)
+        aead::open(key.expose(), 0, &[], field).ok_or(HandshakeError::Forged)
     }
 
     pub(super) fn output(&self, label: Label) -> Hash<'_> {

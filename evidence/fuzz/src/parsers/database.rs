@@ -19,13 +19,18 @@ pub const DATABASE: Parser = Parser {
 
 fn check(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
-    let show = |url: &str| url.parse::<Database>().map(|it| it.to_string()).map_err(|it| it.to_string());
+    let show =
+        |url: &str| url.parse::<Database>().map(|it| it.to_string()).map_err(|it| it.to_string());
     if show(text).is_ok() {
         reach("a URL");
     }
     // Whatever else the URL holds, what is shown must not depend on its password.
     let [one, other] = ["s3cret", "h1dden"].map(|password| {
-        [format!("postgres://user:{password}@{text}"), format!("postgres://host/name?password={password}&{text}")].map(|url| show(&url))
+        [
+            format!("postgres://user:{password}@{text}"),
+            format!("postgres://host/name?password={password}&{text}"),
+        ]
+        .map(|url| show(&url))
     });
     assert_eq!(one, other, "a password is shown");
 }

@@ -26,8 +26,7 @@ fn check(bytes: &[u8]) {
             reach("a command with a key");
             assert!((1..=128).contains(&key.len()));
         }
-        let again =
-            json!({"command_hex": command.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), "expires_seconds": expires_seconds, "idempotency_key": key});
+        let again = json!({"command_hex": command.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), "expires_seconds": expires_seconds, "idempotency_key": key});
         assert_eq!(parse_command(again.to_string().as_bytes()).unwrap(), request);
     }
 

@@ -28,8 +28,8 @@ const FILE: &str = "table.csv";
 
 /// The names and cells, or the message.
 fn content(bytes: &[u8]) -> Result<Vec<Vec<String>>, String> {
-    let table =
-        Table::parse(Path::new(FILE), bytes, Expected::names(&["name"])).map_err(|error| format!("{error:#}"))?;
+    let table = Table::parse(Path::new(FILE), bytes, Expected::names(&["name"]))
+        .map_err(|error| format!("{error:#}"))?;
     let width = table.names().count();
     assert!(width <= MAX_COLUMNS && !table.rows().is_empty());
     assert!(table.rows().is_sorted_by(|a, b| a.line() < b.line()));

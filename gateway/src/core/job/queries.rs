@@ -7,6 +7,7 @@ use fyber_proto::setting::{Digest, Held, Summary};
 use fyber_proto::{
     CommandId, CommandOutcome, DeviceId, KeyId, ResetCause, StreamId, Suite, SuiteSet, TicketId,
 };
+use smallvec::SmallVec;
 
 use super::device::{Device, Ticket};
 use crate::Value;
@@ -86,7 +87,8 @@ pub(crate) struct Batch {
     /// The lowest number that the node still holds. All numbers are below 2^48.
     pub(crate) oldest: u64,
     pub(crate) first: u64,
-    pub(crate) readings: Vec<NewReading>,
+    /// One is the rule, and freeing another thread's allocation is slow.
+    pub(crate) readings: SmallVec<[NewReading; 1]>,
 }
 
 /// What the acknowledgement of a [`Batch`] needs.

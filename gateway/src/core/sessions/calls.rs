@@ -4,8 +4,9 @@ use fyber_proto::wire::Reader;
 use fyber_proto::wire::call::{Request, Response};
 use fyber_proto::wire::piece::Ask;
 
+use super::last_call::Call;
 use super::services::{self, Incoming};
-use super::session::{Call, Session};
+use super::session::Session;
 use crate::core::context::Context;
 use crate::core::drops::DropReason;
 use crate::core::handshakes::{Handshakes, Renewal};
@@ -35,17 +36,18 @@ pub(super) fn handle_step(
     session: &mut Session,
     Step { id, held, ask, is_newest }: Step<'_>,
 ) -> Result<(), DropReason> {
-    let call = match &mut session.call {
-        Some(call) if call.id == id => call,
-        // SECURITY: A record that was held back cannot start an old call again. [deleted: false]
-        _ if !is_newest => return Err(DropReason::Late),
-        slot => {
-            if let Some(serial) = slot.as_ref().and_then(|old| old.rekey) {
-                rekeys.handshakes.abandon(serial);
-            }
-            slot.insert(Box::new(Call { id, transfer: Transfer::default(), rekey: None }))
+    let last = session.call.get();
+    if last.as_ref().is_none_or(|last| last.id != id) {
+        // SECURITY: A record that was held back cannot start an old call again.
+        if !is_newest {
+            return Err(DropReason::Late);
         }
-    };
+        if let Some(serial) = last.and_then(|old| old.rekey) {
+            rekeys.handshakes.abandon(serial);
+        }
+        session.call.put(Box::new(Call { id, transfer: Transfer::default(), rekey: None }));
+    }
+    let Some(call) = session.call.get() else { return Ok(()) };
     if let Some(serial) = call.rekey {
         rekeys.handshakes.keep_alive(cx, serial);
     }
@@ -116,10 +118,10 @@ fn start_rekey(
         path: session.peer.path,
         terms: session.terms.clone(),
         limits: session.limits,
-        rekey_secret: session.rekey_secret.clone(),
+        rekey_secret: session.rekey_secret.to_secret(),
     };
     let serial = rekeys.handshakes.start_rekey(cx, rekeys.sessions, renewal, request);
-    if let Some(call) = &mut session.call {
+    if let Some(call) = session.call.get() {
         call.rekey = Some(serial);
     }
     Ok(())

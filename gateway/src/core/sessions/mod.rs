@@ -3,6 +3,7 @@
 //! This file looks a session up, once for each input, and passes it on with the context.
 
 mod calls;
+mod last_call;
 mod records;
 mod services;
 mod session;
@@ -41,6 +42,12 @@ impl Sessions {
 
     pub(super) fn peer_of(&self, session: SessionRef) -> Option<Peer> {
         self.0.slots.get(session).map(|session| session.peer)
+    }
+
+    /// Brings these sessions into the processor's cache. In a large fleet each is a miss, and
+    /// misses that come together overlap.
+    pub(super) fn fetch(&self, slots: impl Iterator<Item = u32>) {
+        std::hint::black_box(slots.fold(0, |sum, slot| sum ^ self.0.slots.touch(slot)));
     }
 
     /// Replaces the device's session, and acts on the records that waited for the new one.

@@ -6,23 +6,25 @@ use fyber_proto::wire::Writer;
 use fyber_proto::wire::call::Response;
 use fyber_proto::wire::frame::{Frame, Status};
 use fyber_proto::wire::piece::LinkLimits;
-use fyber_proto::{Secret, StreamId};
+use fyber_proto::{InlineSecret, StreamId};
 
+use super::last_call::LastCall;
 use crate::core::context::Context;
 use crate::core::drops::DropReason;
 use crate::core::handshakes::Confirmed;
-use crate::core::ids::{CallRef, Serial, SessionRef};
+use crate::core::ids::{CallRef, SessionRef};
 use crate::core::keys::Maintenance;
 use crate::core::peer::{Peer, Unproven};
 use crate::core::record::seal_frame;
 use crate::core::sensors::SensorTable;
 use crate::core::terms::Terms;
-use crate::core::transfer::{Transfer, Wanted};
+use crate::core::transfer::Wanted;
 
+/// There may be millions, so a session at rest is one allocation, and a small one.
 pub(super) struct Session {
     pub(super) reference: SessionRef,
-    pub(super) channel: Channel,
-    pub(super) rekey_secret: Secret,
+    pub(super) channel: Channel<InlineSecret>,
+    pub(super) rekey_secret: InlineSecret,
     pub(super) stream: StreamId,
     pub(super) terms: Terms,
     pub(super) peer: Peer,
@@ -30,27 +32,19 @@ pub(super) struct Session {
     /// What the gateway has waiting for the node.
     pub(super) status: Status,
     pub(super) sensors: SensorTable,
-    pub(super) call: Option<Box<Call>>,
+    pub(super) call: LastCall,
     /// Present in a session that is for key updates only.
     pub(super) maintenance: Option<Maintenance>,
 }
 
-/// A session's latest call, kept so that its response can be sent again.
-#[derive(Debug)]
-pub(super) struct Call {
-    pub(super) id: u8,
-    pub(super) transfer: Transfer,
-    /// The exchange that a Rekey opened, which the next call replaces.
-    pub(super) rekey: Option<Serial>,
-}
-
 impl Session {
-    pub(super) fn new(slot: u32, confirmed: Confirmed) -> Self {
+    /// It stays in its box, so that no copy of its keys is left behind.
+    pub(super) fn new(slot: u32, confirmed: Confirmed) -> Box<Self> {
         let Confirmed { serial, established, terms, peer, limits } = confirmed;
-        Self {
+        let mut session = Box::new(Self {
             reference: SessionRef { slot, serial },
-            channel: established.channel,
-            rekey_secret: established.rekey_secret,
+            channel: Channel::vacant(),
+            rekey_secret: InlineSecret::default(),
             stream: established.stream,
             maintenance: terms.is_for_maintenance.then(Maintenance::default),
             terms,
@@ -58,8 +52,11 @@ impl Session {
             limits,
             status: Status::default(),
             sensors: SensorTable::default(),
-            call: None,
-        }
+            call: LastCall::None,
+        });
+        session.channel.take_over(established.channel);
+        session.rekey_secret.set(established.rekey_secret);
+        session
     }
 
     pub(super) fn call_ref(&self, id: u8) -> CallRef {
@@ -122,7 +119,9 @@ impl Session {
 
     /// Lets the node's next try start the call afresh.
     pub(super) fn forget_call(&mut self, id: u8) {
-        self.call.take_if(|call| call.id == id);
+        if self.call.get().is_some_and(|call| call.id == id) {
+            self.call = LastCall::None;
+        }
     }
 
     /// Answers call `id`, unless the node has gone on to another.
@@ -145,7 +144,7 @@ impl Session {
     }
 
     pub(super) fn respond_with_message(&mut self, cx: &mut Context, id: u8, message: Vec<u8>) {
-        if let Some(call) = self.call.as_mut().filter(|call| call.id == id) {
+        if let Some(call) = self.call.get().filter(|call| call.id == id) {
             call.transfer.set_reply(message);
             self.answer_call(cx, Wanted::Reply);
         }
@@ -158,7 +157,7 @@ impl Session {
         let sent = call.transfer.answer(wanted, self.limits, room, |answer| {
             self.send(cx, &Frame::Answer { call: call.id, answer })
         });
-        self.call = Some(call);
+        self.call.put(call);
         if sent.is_err() {
             let cookie = Frame::Cookie(cx.cookies.issue(cx.now, self.peer.path.remote));
             seal_frame(&mut self.channel, &cookie, |it| self.peer.send_cookie(&mut cx.out, it));

@@ -30,6 +30,17 @@ impl Slots {
         self.0.get_mut(slot as usize).map(|session| &mut **session)
     }
 
+    /// Reads public fields from all over a session.
+    pub(super) fn touch(&self, slot: u32) -> u64 {
+        self.0.get(slot as usize).map_or(0, |session| {
+            let Session { reference, channel, stream, terms, peer, status, .. } = &**session;
+            let bytes = channel.id().0[0] ^ stream.0[0] ^ status.0 ^ peer.path.socket as u8;
+            reference.serial.0
+                ^ (terms.device.0 ^ terms.name.len() as i64) as u64
+                ^ u64::from(bytes)
+        })
+    }
+
     pub(super) fn get(&self, SessionRef { slot, serial }: SessionRef) -> Option<&Session> {
         let session = self.0.get(slot as usize)?;
         (session.reference.serial == serial).then_some(session)
@@ -53,12 +64,12 @@ impl Table {
         let reference = session.reference;
         self.index.by_device.insert(session.terms.device, reference);
         self.index.by_connection.insert(session.channel.id(), reference.slot);
-        vacant.insert(Box::new(session));
+        vacant.insert(session);
         reference
     }
 
     fn end(&mut self, device: DeviceRow) {
-        if let Some(reference) = self.index.by_device.remove(&device)
+        if let Some(reference) = self.index.by_device.remove(device)
             && let Some(session) = self.slots.0.try_remove(reference.slot as usize)
         {
             self.index.by_connection.remove(&session.channel.id());
@@ -68,7 +79,7 @@ impl Table {
     /// Brings the device's session into line with its row, which may end it. Returns the session
     /// if the gateway now has something for the node that it had not.
     pub(super) fn refresh(&mut self, policy: &Policy, device: &Device) -> Option<&mut Session> {
-        let reference = *self.index.by_device.get(&device.row)?;
+        let reference = self.index.by_device.get(device.row)?;
         if !self.slots.get(reference)?.terms.suit_device(device) {
             // SECURITY: The session of a device that is revoked, replaced or moved ends at once.
             self.end(device.row);
@@ -81,7 +92,7 @@ impl Table {
             .with(Status::KEYS, keys::has_updates(policy, device));
         session.note_update(device.update_waiting);
         session.note_settings(device.settings_waiting);
-        session.terms.name.clone_from(&device.name);
+        session.terms.name = (*device.name).into();
         let is_news = session.status.0 & !before.0 != 0;
         is_news.then_some(session)
     }
@@ -109,7 +120,7 @@ impl Table {
             let goes_on = session.terms.suit_policy(policy);
             if !goes_on {
                 self.index.by_connection.remove(&session.channel.id());
-                self.index.by_device.remove(&session.terms.device);
+                self.index.by_device.remove(session.terms.device);
             }
             goes_on
         });

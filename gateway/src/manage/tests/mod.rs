@@ -238,3 +238,14 @@ fn offered(instruction: Instruction) -> Option<(ManifestId, u32)> {
         _ => None,
     }
 }
+
+#[test]
+fn a_large_fleet_does_not_start_without_one_of_its_classes() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut gateway = Gateway::init(folder.path()).unwrap();
+    crate::store::tests::spoil(&gateway.store, "INSERT INTO erased_devices VALUES (50000, 0, 0)");
+    gateway.enrol(&[NewDevice::new("last").class("high")]).unwrap();
+    assert_eq!(gateway.check_config_at_start().unwrap(), [""; 0]);
+    gateway.config.classes.remove("high");
+    assert!(matches!(gateway.check_config_at_start(), Err(Error::ClassInUse { .. })));
+}

@@ -1,30 +1,32 @@
-//! A recent copy of the registry, which the status, the metrics and the device list share.
+//! The fleet's figures, which the status, the metrics and the device list share.
 //!
-//! However many pages are open, the store is asked for every device at most once a second.
+//! However many pages are open, the store is asked for them at most once a second.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use super::database::Database;
+use super::census::{Census, MAX_AGE};
+use super::database::{Database, lock};
 use super::problem::Problem;
-use crate::name::fold;
-use crate::store::{Caller, Delivery, Log};
-use crate::{DeviceInfo, Gateway, RefusedMessages, Result, RolloutInfo, Status, Suite, Tag};
-
-const MAX_AGE: Duration = Duration::from_secs(1);
+use crate::store::{Caller, Delivery, Group, Log, Slice};
+use crate::{Gateway, RefusedMessages, Result, RolloutInfo, Status};
 
 pub(super) struct FleetCache {
     cached: Mutex<Option<(Instant, Arc<Fleet>)>>,
+    census: Arc<std::sync::Mutex<Census>>,
     /// Those that were started. A reload does not change them.
     webhooks: Arc<[(String, String)]>,
 }
 
 impl FleetCache {
     pub(super) fn new(gateway: &Gateway) -> Self {
-        Self { cached: Mutex::default(), webhooks: webhooks(gateway).into() }
+        Self {
+            cached: Mutex::default(),
+            census: Arc::default(),
+            webhooks: webhooks(gateway).into(),
+        }
     }
 
     pub(super) async fn get(&self, database: &Database) -> Result<Arc<Fleet>, Problem> {
@@ -32,11 +34,26 @@ impl FleetCache {
         if let Some((_, fleet)) = cached.as_ref().filter(|(taken, _)| taken.elapsed() < MAX_AGE) {
             return Ok(fleet.clone());
         }
-        let webhooks = self.webhooks.clone();
-        let read = move |gateway: &mut Gateway| Fleet::read(gateway, &webhooks);
+        let (census, webhooks) = (self.census.clone(), self.webhooks.clone());
+        let read = move |gateway: &mut Gateway| {
+            let census = lock(&census).slices(gateway)?;
+            Fleet::read(gateway, census, &webhooks)
+        };
         let fleet = Arc::new(database.run(Caller::default(), read).await?);
         *cached = Some((Instant::now(), fleet.clone()));
         Ok(fleet)
+    }
+
+    /// Keeps the census of a large fleet recent.
+    pub(super) async fn keep_counting(&self, database: &Database) {
+        loop {
+            let (turn, census) = (self.cached.lock().await, self.census.clone());
+            // A request that meets the same failure reports it.
+            let step = move |gateway: &mut Gateway| Ok(lock(&census).advance(gateway).ok());
+            let rest = database.run(Caller::default(), step).await;
+            drop(turn);
+            tokio::time::sleep(rest.ok().flatten().unwrap_or(MAX_AGE)).await;
+        }
     }
 
     /// After a change, so that its client sees it at once.
@@ -50,8 +67,7 @@ pub(super) struct Fleet {
     pub(super) status: Status,
     /// The classes that were configured at the start.
     pub(super) classes: Vec<String>,
-    /// By folded name.
-    pub(super) devices: Vec<DeviceInfo>,
+    pub(super) census: Vec<Arc<Slice>>,
     /// The readings that each output has yet to deliver.
     pub(super) backlogs: Vec<(String, u64)>,
     /// The events, likewise.
@@ -63,44 +79,12 @@ pub(super) struct Fleet {
     pub(super) image_bytes: u64,
 }
 
-/// Each device is in exactly one of these states.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, utoipa::ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Health {
-    Ok,
-    Overdue,
-    NeverSeen,
-    Revoked,
-    Suspended,
-}
-
-impl Health {
-    /// In the order declared.
-    pub(super) const NAMES: [&str; 5] = ["ok", "overdue", "never_seen", "revoked", "suspended"];
-
-    pub(super) fn of(device: &DeviceInfo) -> Self {
-        match device {
-            DeviceInfo { revoked: true, .. } => Self::Revoked,
-            DeviceInfo { suspended: true, .. } => Self::Suspended,
-            DeviceInfo { last_seen: None, .. } => Self::NeverSeen,
-            DeviceInfo { overdue: true, .. } => Self::Overdue,
-            _ => Self::Ok,
-        }
-    }
-}
-
-pub(super) struct Filter {
-    pub(super) search: Option<String>,
-    pub(super) class: Option<String>,
-    pub(super) tags: Vec<Tag>,
-    pub(super) suite: Option<Suite>,
-    pub(super) health: Option<Health>,
-    pub(super) clone_warning: Option<bool>,
-}
-
 impl Fleet {
-    fn read(gateway: &mut Gateway, webhooks: &[(String, String)]) -> Result<Self> {
-        let devices = gateway.devices()?;
+    fn read(
+        gateway: &mut Gateway,
+        census: Vec<Arc<Slice>>,
+        webhooks: &[(String, String)],
+    ) -> Result<Self> {
         let classes = gateway.config().classes.keys().cloned().collect();
         let mut deliveries = gateway.store().deliveries()?;
         // What a webhook has left in the store would raise alarms for ever once it is removed.
@@ -114,12 +98,14 @@ impl Fleet {
             Ok(all)
         };
         let (backlogs, event_backlogs) = (backlogs_of(Log::Readings)?, backlogs_of(Log::Events)?);
-        let (status, rollouts) = (gateway.status_of(&devices)?, gateway.rollouts()?);
+        let (mut status, rollouts) =
+            (gateway.status_of_store()?, gateway.store().rollouts_in(&census)?);
+        census.iter().flat_map(|slice| &slice.groups).for_each(|group| status.count(group));
         let image_bytes = gateway.images()?.iter().map(|image| image.size).sum();
         Ok(Self {
             status,
             classes,
-            devices,
+            census,
             backlogs,
             event_backlogs,
             deliveries,
@@ -129,24 +115,8 @@ impl Fleet {
         })
     }
 
-    /// How many devices pass `filter`, and those of them that come after the name `after`.
-    pub(super) fn find(&self, filter: &Filter, after: Option<&str>) -> (usize, Vec<&DeviceInfo>) {
-        let search = filter.search.as_deref().map(|text| fold(text.trim()));
-        let class = filter.class.as_deref().map(str::trim);
-        let passes = |device: &&DeviceInfo| {
-            class.is_none_or(|class| class.eq_ignore_ascii_case(&device.class))
-                && device.has_tags(&filter.tags)
-                && filter.suite.is_none_or(|suite| device.suite == Some(suite))
-                && filter.health.is_none_or(|health| health == Health::of(device))
-                && filter.clone_warning.is_none_or(|has| has == device.clone_warning.is_some())
-                && search.as_ref().is_none_or(|search| mentions(device, search))
-        };
-        let mut found: Vec<_> = self.devices.iter().filter(passes).collect();
-        let total = found.len();
-        if let Some(after) = after.map(fold) {
-            found.drain(..found.partition_point(|device| fold(&device.name) <= after));
-        }
-        (total, found)
+    pub(super) fn groups(&self) -> impl Iterator<Item = &Group> + Clone {
+        self.census.iter().flat_map(|slice| &slice.groups)
     }
 }
 
@@ -160,12 +130,4 @@ fn webhooks(_gateway: &Gateway) -> Vec<(String, String)> {
         .collect();
     #[cfg(not(feature = "webhooks"))]
     Vec::new()
-}
-
-fn mentions(device: &DeviceInfo, folded: &str) -> bool {
-    let has = |text: &str| match text.is_ascii() {
-        true => text.to_ascii_lowercase().contains(folded),
-        false => fold(text).contains(folded),
-    };
-    has(&device.name) || device.firmware.as_deref().is_some_and(has)
 }

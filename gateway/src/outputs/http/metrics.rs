@@ -10,10 +10,13 @@ use axum::response::IntoResponse;
 
 use super::State;
 use super::database::lock;
-use super::fleet::{Fleet, Health};
+use super::fleet::Fleet;
 use crate::core::DropReason;
-use crate::store::Delivery;
+use crate::store::{Delivery, Group};
 use crate::{RolloutInfo, RolloutState, ServerStatus};
+
+/// In the order in which [`Health`](crate::store::Health) declares them.
+const HEALTHS: [&str; 5] = ["ok", "overdue", "never_seen", "revoked", "suspended"];
 
 /// How many answers have had each status.
 #[derive(Default)]
@@ -82,15 +85,15 @@ fn describe_server(text: &mut Exposition, server: &ServerStatus) {
 }
 
 fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
-    let Fleet { status, classes, devices, .. } = fleet;
+    let Fleet { status, classes, .. } = fleet;
     let mut counts: BTreeMap<_, _> =
-        classes.iter().map(|class| (class, [0_u64; Health::NAMES.len()])).collect();
-    for device in devices {
-        counts.entry(&device.class).or_default()[Health::of(device) as usize] += 1;
+        classes.iter().map(|class| (class.as_str(), [0; HEALTHS.len()])).collect();
+    for Group { traits, devices, .. } in fleet.groups() {
+        counts.entry(&traits.class).or_default()[traits.health as usize] += devices;
     }
     text.gauge("devices", "Enrolled devices.");
     for (class, counts) in counts {
-        for (health, count) in Health::NAMES.iter().zip(counts) {
+        for (health, count) in HEALTHS.iter().zip(counts) {
             text.sample(format_args!(r#"{{class="{class}",health="{health}"}}"#), count);
         }
     }
@@ -101,9 +104,9 @@ fn describe_fleet(text: &mut Exposition, fleet: &Fleet) {
     text.gauge("pending_commands", "Commands that are waiting, or sent and unanswered.")
         .value(status.pending_commands);
     text.counter("readings_stored_total", "Readings ever stored.")
-        .value(devices.iter().map(|device| u128::from(device.readings)).sum::<u128>());
+        .value(fleet.groups().map(|group| group.readings).sum::<u128>());
     text.counter("readings_lost_total", "Readings that a node numbered and no longer held.")
-        .value(devices.iter().map(|device| u128::from(device.lost_readings)).sum::<u128>());
+        .value(fleet.groups().map(|group| group.lost_readings).sum::<u128>());
     text.gauge("store_readings", "Readings now in the store.").value(status.readings);
     text.gauge("store_size_bytes", "The size of the database, without its log.")
         .value(status.store_bytes);

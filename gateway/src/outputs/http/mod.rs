@@ -20,10 +20,12 @@
 
 mod access;
 mod api;
+mod census;
 mod connections;
 mod database;
 mod document;
 mod extract;
+mod filter;
 mod fleet;
 mod metrics;
 mod problem;
@@ -90,10 +92,12 @@ impl HttpServer {
         let (fleet, responses) = (FleetCache::new(gateway), Responses::default());
         let uploads = Semaphore::new(limits.uploads);
         let context = Context { access, database, fleet, server, responses, uploads, limits };
-        let router = routes::router(Arc::new(context));
+        let context = Arc::new(context);
+        let router = routes::router(context.clone());
         let (stop, stopped) = oneshot::channel();
         let thread = spawn_thread("fyber-http", move || {
             runtime.spawn(connections::accept(listener, router, limits));
+            runtime.spawn(async move { context.fleet.keep_counting(&context.database).await });
             let _ = runtime.block_on(stopped);
         })?;
 

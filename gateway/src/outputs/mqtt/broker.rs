@@ -273,7 +273,11 @@ pub(super) async fn keep_doing(
         match step().await {
             Ok(rest) => {
                 retries.failures = 0;
-                sleep(rest).await;
+                // Even a sleep of no length lasts until the timer's next tick.
+                match rest.is_zero() {
+                    true => tokio::task::yield_now().await,
+                    false => sleep(rest).await,
+                }
             }
             Err(Fault::Lost(cause)) => return cause,
             Err(cause) => {

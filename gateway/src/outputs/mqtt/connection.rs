@@ -12,6 +12,7 @@ use rumqttc::{
 use super::MqttConfig;
 use super::broker::OFFLINE;
 use super::errors::explain_failure_to_connect;
+use super::stream::PromptStream;
 use crate::{Error, Result};
 
 /// A broker that has fallen silent is noticed within twice this.
@@ -173,6 +174,7 @@ fn options(settings: &MqttConfig, abilities: Abilities, resumes: bool) -> Result
         .set_connect_timeout(CONNECT_TIMEOUT)
         .set_max_packet_size(Some(MAX_INCOMING_PACKET))
         .set_max_request_batch(64)
+        .set_socket_connector(PromptStream::connect)
         .set_network_options(network);
     match (url.username.as_ref().or(settings.username.as_ref()), settings.load_password()?) {
         (Some(username), Some(password)) => options.set_credentials(username, password.0.to_vec()),

@@ -70,10 +70,11 @@ impl Cursor {
         refused: &Refused,
     ) -> String {
         let full_page = page_size(settings);
-        let mut limit = full_page;
+        let (mut limit, mut ahead) = (full_page, None);
         keep_doing(&format!("publish {}", self.log), async || {
             let start = Instant::now();
-            let published = self.publish_page(broker, store, settings, refused, limit).await;
+            let published =
+                self.publish_page(broker, store, settings, refused, limit, &mut ahead).await;
             // While one message must wait, those behind it must not be repeated at every retry.
             limit = if published.is_ok() { full_page.min(2 * limit) } else { 1 };
             Ok(match published? {
@@ -91,11 +92,18 @@ impl Cursor {
         settings: &MqttConfig,
         refused: &Refused,
         limit: usize,
+        ahead: &mut Option<Page>,
     ) -> Result<u64, Fault> {
-        let (after, log, prefix) = (self.position.get(), self.log, settings.prefix.clone());
+        let (after, log) = (self.position.get(), self.log);
         let feed = if log == Log::Readings { Feed::Readings } else { Feed::Events };
-        let page = store.call(move |gateway| read_page(gateway, feed, after, limit, &prefix));
-        let Page { ids, messages, end } = page.await?;
+        let read = |after| {
+            let prefix = settings.prefix.clone();
+            store.call(move |gateway| read_page(gateway, feed, after, limit, &prefix))
+        };
+        let Page { ids, messages, end } = match ahead.take() {
+            Some(page) => page,
+            None => read(after).await?,
+        };
         let deleted_through = ids.first().map_or(end, |first| first - 1);
         self.position.set(deleted_through.max(after));
 
@@ -111,7 +119,11 @@ impl Cursor {
             }
             answered = index + 1;
         };
-        broker.deliver_each(&messages, note).await?;
+        // In a backlog, the next page is read while the broker takes this one.
+        let is_behind = ids.len() == PAGE && settings.max_rate.is_none();
+        let next = async { read(*ids.last().filter(|_| is_behind)?).await.ok() };
+        let (delivered, next) = tokio::join!(broker.deliver_each(&messages, note), next);
+        delivered?;
         refused.set_aside(store, feed, lasting).await?;
         ids[..answered].last().inspect(|&&id| self.position.set(id));
         // Retention and erasures may have left gaps anywhere.
@@ -120,6 +132,7 @@ impl Cursor {
                 "MQTT: retention deleted {count} {log} before they were published, or they were erased"
             );
         }
+        *ahead = next.filter(|_| passing.is_none());
         passing.map_or(Ok(messages.len() as u64), |refusal| Err(refusal.into()))
     }
 }

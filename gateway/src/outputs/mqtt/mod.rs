@@ -15,6 +15,7 @@ mod inbox;
 mod refused;
 mod senml;
 mod session;
+mod stream;
 mod suspects;
 mod topics;
 

@@ -30,8 +30,15 @@ const BYTES_PER_READING: u64 = 180;
 
 /// The half of an advisory lock's key that tells our schema from others in the database.
 const OUR_LOCKS: &str = "'fyber_schema'::regclass::oid::integer";
+/// Held for the moment in which ids are reserved. It lies above every [`Lock`].
+const RESERVING: u8 = 100;
 /// For a schema that may not exist yet: "FYBD".
 const SETUP_LOCK: &str = "SELECT pg_advisory_xact_lock(1180254788, 0)";
+
+/// The key of the lock on the reserved ids that end with `last`.
+fn range_lock(last: &str) -> String {
+    format!("{OUR_LOCKS}, ((1 << 30) + {last} % (1 << 30))::integer")
+}
 
 pub(super) struct Postgres {
     database: Database,
@@ -208,7 +215,39 @@ impl Driver for Postgres {
 
     fn lock(&self, lock: Lock) -> SqlResult<()> {
         let sql = format!("SELECT pg_advisory_xact_lock({OUR_LOCKS}, {})", lock as u8);
-        self.post(&sql, &[])
+        self.post(&sql, &[])?;
+        match lock {
+            // No reservation is in use now, and any that were given up must not leave a gap.
+            Lock::Readings => self.post("SELECT setval('reserved_readings', 0)", &[]),
+            _ => Ok(()),
+        }
+    }
+
+    fn reserve_readings(&self, count: usize) -> SqlResult<(i64, i64)> {
+        let share = Lock::Readings as u8;
+        self.post(&format!("SELECT pg_advisory_xact_lock_shared({OUR_LOCKS}, {share})"), &[])?;
+        // Going back to the savepoint gives up the lock, but a sequence keeps its value.
+        self.post("SAVEPOINT reserving", &[])?;
+        self.post(&format!("SELECT pg_advisory_xact_lock({OUR_LOCKS}, {RESERVING})"), &[])?;
+        self.post(
+            "SELECT setval('reserved_readings', ? + greatest(last_value,
+                 (SELECT last_reading FROM blocks ORDER BY id DESC LIMIT 1))) FROM reserved_readings",
+            &[Cell::Integer(count as i64)],
+        )?;
+        self.post("ROLLBACK TO reserving", &[])?;
+        self.post("RELEASE reserving", &[])?;
+        let (last, mut found) = ("currval('reserved_readings')", (0, 0));
+        let sql = format!(
+            "SELECT {last}, sensors_epoch, pg_advisory_xact_lock({}) FROM tally",
+            range_lock(last)
+        );
+        self.query(&sql, &[], &mut |row| row.unpack::<(i64, i64)>().map(|it| found = it))?;
+        Ok((found.0 - count as i64, found.1))
+    }
+
+    fn await_readings(&self, last: i64) -> SqlResult<()> {
+        let sql = format!("SELECT pg_advisory_xact_lock_shared({})", range_lock("?::bigint"));
+        self.post(&sql, &[Cell::Integer(last)])
     }
 
     fn lock_activity(

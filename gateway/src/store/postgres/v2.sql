@@ -192,6 +192,24 @@ CREATE TABLE mqtt_replays (asked BIGINT PRIMARY KEY);
 ALTER TABLE newest ADD COLUMN late_time BIGINT;
 ALTER TABLE newest ADD COLUMN late_received BIGINT;
 
+-- Always empty here.
+CREATE TABLE unsettled (last_counted BIGINT PRIMARY KEY);
+
+-- The last id that a gateway has reserved for a reading, unless a higher one has been stored.
+CREATE SEQUENCE reserved_readings MINVALUE 0 START 0;
+
+DO $$
+DECLARE
+    gateway text;
+BEGIN
+    FOR gateway IN
+        SELECT grantee::regrole::text FROM pg_class, aclexplode(relacl)
+        WHERE oid = 'readings'::regclass AND privilege_type = 'INSERT' AND grantee != 0
+    LOOP
+        EXECUTE format('GRANT SELECT, UPDATE ON reserved_readings TO %s', gateway);
+    END LOOP;
+END $$;
+
 CREATE TABLE tokens (
     name TEXT COLLATE "C" PRIMARY KEY,
     hash BYTEA NOT NULL UNIQUE,

@@ -1,6 +1,7 @@
 //! Deleting readings, with all that was kept for their sake.
 
 use super::tally::{Entry, Tally};
+use crate::store::activity;
 use crate::store::readings::{APPEND, BLOCK, BLOCK_BITS};
 use crate::store::sql::{Cell, Db, SqlResult};
 
@@ -11,9 +12,8 @@ const MOST_PACKED_FOR_EACH: usize = 4;
 
 /// Deletes `doomed`, which are in order and are the oldest of their devices. Returns how many.
 pub(super) fn delete(db: &Db, tally: &mut Tally, doomed: &[Entry]) -> SqlResult<u64> {
-    if doomed.is_empty() {
-        return Ok(0);
-    }
+    let Some(newest) = doomed.last() else { return Ok(0) };
+    activity::settle_through(db, newest.id)?;
     for in_block in doomed.chunk_by(|a, b| a.id >> BLOCK_BITS == b.id >> BLOCK_BITS) {
         for (first, last) in runs(in_block) {
             db.run("DELETE FROM readings WHERE id BETWEEN ? AND ?", (first, last))?;

@@ -20,6 +20,7 @@ pub(super) use self::reports::{renew_place, report};
 pub(super) use self::review::Watch;
 pub(crate) use self::steer::{Candidate, Sweep};
 pub(super) use self::steer::{leave, start_over};
+pub(super) use self::view::{Progress, progress_among};
 use super::sql::{Cell, Db, FromCell, Row, SqlResult};
 use crate::{Error, Result, RolloutState, Timestamp, UpdateState};
 

@@ -81,8 +81,10 @@ impl Store {
         }
         (self.watch.reviewed, self.watch.has_new_failure) = (Some(now), false);
         let listening_since = self.watch.listening_since.unwrap_or(now);
+        let known_until = self.deferred.complete_until(now);
         for rollout in Rollout::all(&self.db)?.iter().filter(|rollout| rollout.is_running()) {
-            let Some(reason) = trouble(&self.db, rollout, listening_since, now)? else { continue };
+            let found = trouble(&self.db, rollout, listening_since, known_until)?;
+            let Some(reason) = found else { continue };
             let version = &rollout.version;
             let has_paused = self.operate(|db| {
                 // An operator or another gateway may have been faster.

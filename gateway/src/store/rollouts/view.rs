@@ -1,6 +1,7 @@
 //! Rollouts as an operator sees them.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::{Rollout, places, review};
 use crate::UpdateState::{Downloading, Failed, Installing, Reverted, Unsupported, Waiting};
@@ -18,6 +19,22 @@ impl Store {
         })
     }
 
+    /// As [`rollouts`](Self::rollouts), with the devices as a census has counted them.
+    #[cfg(feature = "http")]
+    pub(crate) fn rollouts_in(
+        &self,
+        census: &[std::sync::Arc<crate::store::Slice>],
+    ) -> Result<Vec<RolloutInfo>> {
+        self.read(|db| {
+            let describe = |rollout: Rollout| {
+                let parts = census.iter().filter_map(|slice| slice.rollouts.get(&rollout.version));
+                let progress = parts.fold(Progress::default(), Progress::plus);
+                describe_rollout(db, rollout, progress)
+            };
+            Ok(Rollout::all(db)?.into_iter().filter_map(describe).collect())
+        })
+    }
+
     pub(crate) fn rollout(&self, version: &str, now: Timestamp) -> Result<RolloutInfo> {
         let found = self.read(|db| Ok(summarise(db, Rollout::named(db, version)?, now)?))?;
         found.ok_or_else(|| Error::UnknownRollout { version: version.into() })
@@ -32,7 +49,7 @@ impl Store {
             };
             let mut all = Vec::new();
             for rollout in &rollouts {
-                each_member(db, rollout, now, |update| all.push(update))?;
+                each_member(db, rollout, None, now, |update| all.push(update))?;
             }
             if let (Some(version), Some(_), []) = (version, &db.caller.within, &all[..]) {
                 return Err(Error::UnknownRollout { version: version.into() });
@@ -43,24 +60,77 @@ impl Store {
     }
 }
 
-/// For a limited caller, a rollout is only its own devices, and without any there is none.
-fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<Option<RolloutInfo>> {
-    let mut devices: BTreeMap<_, _> = UpdateState::ALL.iter().map(|&state| (state, 0)).collect();
-    let (mut silent, mut failures) = (0, BTreeMap::new());
-    each_member(db, &rollout, now, |update| {
-        *devices.entry(update.state).or_default() += 1;
-        silent += u64::from(update.silent);
-        if let (Failed | Reverted, Some(reason)) = (update.state, update.reason) {
-            *failures.entry(reason).or_default() += 1;
+/// How far some members of a rollout have come.
+#[derive(Default)]
+pub(crate) struct Progress {
+    devices: BTreeMap<UpdateState, u64>,
+    silent: u64,
+    failures: BTreeMap<String, u64>,
+}
+
+impl Progress {
+    fn of(db: &Db, rollout: &Rollout, among: Among, now: Timestamp) -> SqlResult<Self> {
+        let mut progress = Self::default();
+        each_member(db, rollout, among, now, |update| {
+            *progress.devices.entry(update.state).or_default() += 1;
+            progress.silent += u64::from(update.silent);
+            if let (Failed | Reverted, Some(reason)) = (update.state, update.reason) {
+                *progress.failures.entry(reason).or_default() += 1;
+            }
+        })?;
+        Ok(progress)
+    }
+
+    #[cfg(feature = "http")]
+    fn plus(mut self, other: &Self) -> Self {
+        for (&state, count) in &other.devices {
+            *self.devices.entry(state).or_default() += count;
         }
-    })?;
+        for (reason, count) in &other.failures {
+            *self.failures.entry(reason.clone()).or_default() += count;
+        }
+        Self { silent: self.silent + other.silent, ..self }
+    }
+}
+
+/// Only the devices in a range of rows, or all.
+type Among = Option<RangeInclusive<i64>>;
+
+/// The part of the devices in `rows` in each rollout, by version.
+pub(in crate::store) fn progress_among(
+    db: &Db,
+    rows: RangeInclusive<i64>,
+    now: Timestamp,
+) -> SqlResult<BTreeMap<String, Progress>> {
+    let sql = "SELECT DISTINCT version || '' FROM updates WHERE device BETWEEN ? AND ?";
+    let mut all = BTreeMap::new();
+    for version in db.all(sql, [rows.start(), rows.end()], |row| Ok(row.get::<String>(0).ok()))? {
+        let found = version.map(|version| Rollout::find(db, &version)).transpose();
+        if let Some(rollout) = damaged::skip(found, || "a rollout".into()).flatten().flatten() {
+            let progress = Progress::of(db, &rollout, Some(rows.clone()), now)?;
+            all.insert(rollout.version, progress);
+        }
+    }
+    Ok(all)
+}
+
+fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<Option<RolloutInfo>> {
+    Progress::of(db, &rollout, None, now).map(|progress| describe_rollout(db, rollout, progress))
+}
+
+/// For a limited caller, a rollout is only its own devices, and without any there is none.
+fn describe_rollout(db: &Db, rollout: Rollout, progress: Progress) -> Option<RolloutInfo> {
+    let Progress { mut devices, silent, failures } = progress;
+    for &state in UpdateState::ALL {
+        devices.entry(state).or_default();
+    }
     let Rollout {
         version, state, reason, started, max_downloads, pause_after, pause_percent, ..
     } = rollout;
     let silence_seconds = rollout.silence.as_secs();
     let is_limited = db.caller.within.is_some();
     let is_shown = !is_limited || devices.values().any(|&count| count > 0);
-    Ok(is_shown.then_some(RolloutInfo {
+    is_shown.then_some(RolloutInfo {
         version,
         state,
         // It counts the whole fleet's failures.
@@ -73,22 +143,30 @@ fn summarise(db: &Db, rollout: Rollout, now: Timestamp) -> SqlResult<Option<Roll
         pause_after,
         pause_percent,
         silence_seconds,
-    }))
+    })
 }
 
 fn each_member(
     db: &Db,
     rollout: &Rollout,
+    among: Among,
     now: Timestamp,
     mut visit: impl FnMut(UpdateInfo),
 ) -> SqlResult<()> {
     let params = (now.unix_millis() - millis(rollout.silence), &rollout.version);
     let visible = Conditions::after(params).visible(db, "d.id");
+    // Hiding the version from its index makes the range lead.
+    let (version, visible) = match among {
+        Some(rows) => {
+            ("u.version || ''", visible.and("u.device BETWEEN ? AND ?", [rows.start(), rows.end()]))
+        }
+        None => ("u.version", visible),
+    };
     let sql = format!(
         "SELECT d.name, u.state, u.reason, u.board, u.since, {}, u.place_until,
              d.suite IS NOT NULL AND NOT d.can_update
          FROM updates u JOIN devices d ON d.id = u.device JOIN activity a ON a.device = u.device
-         WHERE u.version = ?2 {visible}",
+         WHERE {version} = ?2 {visible}",
         review::is_silent("a.last_seen")
     );
     db.each(&sql, &visible, |row| {

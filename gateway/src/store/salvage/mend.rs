@@ -183,6 +183,7 @@ fn rebuild_blocks(copy: &Db, last: i64) -> SqlResult<()> {
 /// acknowledgement has nothing stored twice. No number goes back: the node no longer holds the
 /// readings that were lost.
 fn rebuild_streams(copy: &Db) -> SqlResult<()> {
+    crate::store::activity::settle(copy)?;
     copy.script(&format!(
         "CREATE TEMP TABLE seen AS
          SELECT device, stream, max(number) + 1 AS next, max(received) AS used, count(*) AS stored,

@@ -41,7 +41,7 @@ impl Store {
         // stream's number is ahead of the readings that are copied.
         let mut tables = without_secrets(&copy)?;
         tables.retain(|table| !tally::TABLES.contains(&table.name.as_str()));
-        tables.sort_by_key(|table| table.name != "sensors");
+        tables.sort_by_key(|table| !["sensors", "unsettled"].contains(&table.name.as_str()));
         for table in tables {
             copy.transaction(Access::Setup, |copy| {
                 rows::copy_readable(source, copy, &table, default_class, &mut report)

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use compact_str::CompactString;
 use fyber_proto::Suite;
 
 use super::{Fault, SqlResult};
@@ -108,6 +109,12 @@ conversions! {
 impl ToCell for str {
     fn cell(&self) -> Cell<'_> {
         Cell::Text(self.into())
+    }
+}
+
+impl FromCell for CompactString {
+    fn from_cell(cell: Cell<'_>) -> Option<Self> {
+        if let Cell::Text(text) = cell { Some(text.into()) } else { None }
     }
 }
 

@@ -40,6 +40,8 @@ pub(super) enum Fault {
     Away,
     /// It went away during a commit.
     InDoubt,
+    /// The ids that were reserved for readings are void. It would succeed alone.
+    OutOfTurn,
 }
 
 impl Fault {
@@ -59,7 +61,7 @@ impl SqlError {
 impl From<SqlError> for Error {
     fn from(SqlError { fault, cause }: SqlError) -> Self {
         match fault {
-            Fault::Row | Fault::Store => Self::Store { cause },
+            Fault::Row | Fault::Store | Fault::OutOfTurn => Self::Store { cause },
             Fault::Away => Self::DatabaseAway { cause },
             Fault::InDoubt => Self::InDoubt { cause },
         }
@@ -87,6 +89,7 @@ pub(super) enum Lock {
     /// Revisions and the ids of commands, which therefore commit in order.
     Operator = 1,
     /// The ids of readings and sensors, likewise: whoever sees one reading sees all before it.
+    /// Those who [reserve](Driver::reserve_readings) ids share it.
     Readings = 2,
     Retention = 3,
     /// The names and ids of devices. A long import holds up no revocation.
@@ -142,6 +145,17 @@ pub(super) trait Driver: Send {
         devices: &[DeviceRow],
         visit: Visitor<'_>,
     ) -> SqlResult<()>;
+
+    /// Takes a share of [`Lock::Readings`], and the next `count` ids that nobody has reserved.
+    /// Returns the id before them, and the `sensors_epoch` of the tally.
+    fn reserve_readings(&self, _count: usize) -> SqlResult<(i64, i64)> {
+        Err(Fault::Store.because("this store has one writer at a time"))
+    }
+    /// Like `post`, waits for the end of the transaction whose reserved ids end with `last`.
+    /// One that has only just reserved them may be missed, so the caller must check.
+    fn await_readings(&self, _last: i64) -> SqlResult<()> {
+        Ok(())
+    }
 
     /// The version of the schema, as it is.
     fn version(&self) -> SqlResult<usize>;

@@ -9,7 +9,7 @@ use super::identity;
 use crate::store::copy::{self, Table};
 use crate::store::retention::tally::Tally;
 use crate::store::sql::{Access, Db, SqlResult};
-use crate::store::{Store, check, commands};
+use crate::store::{Store, activity, check, commands};
 use crate::{Error, Result, Timestamp};
 
 impl Store {
@@ -101,6 +101,7 @@ pub(in crate::store) fn without_secrets(copy: &Db) -> SqlResult<Vec<Table>> {
 
 /// Makes a copy that has all its rows ready to be served.
 pub(in crate::store) fn finish(copy: &Db, now: Timestamp) -> SqlResult<()> {
+    copy.transaction(Access::Setup, activity::settle)?;
     commands::abandon_all(copy, now)?;
     identity::mark(copy, now)?;
     copy.script(LOGGED)

@@ -242,6 +242,9 @@ CREATE TABLE mqtt_replays (asked INTEGER PRIMARY KEY) STRICT;
 ALTER TABLE newest ADD COLUMN late_time INTEGER;
 ALTER TABLE newest ADD COLUMN late_received INTEGER;
 
+-- A row while a busy gateway has put off counting later readings in `activity`.
+CREATE TABLE unsettled (last_counted INTEGER PRIMARY KEY) STRICT;
+
 -- Named tokens. Backups leave them out.
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY,

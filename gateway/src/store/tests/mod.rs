@@ -2,6 +2,7 @@
 //! `FYBER_TEST_DATABASE` names.
 
 mod benchmark;
+mod busy;
 mod commands;
 mod damage;
 mod disk;
@@ -155,7 +156,7 @@ fn reading(name: &str, value: Value, unix_millis: Option<i64>) -> NewReading {
 
 fn batch(device: DeviceRow, stream: u64, oldest: u64, first: u64, all: Vec<NewReading>) -> Batch {
     let stream = StreamId(stream.to_be_bytes());
-    Batch { device, address: ADDRESS, stream, oldest, first, readings: all }
+    Batch { device, address: ADDRESS, stream, oldest, first, readings: all.into() }
 }
 
 /// Readings of `a` whose values are their numbers.

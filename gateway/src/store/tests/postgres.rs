@@ -143,6 +143,54 @@ fn a_cursor_skips_no_reading_that_commits_late() {
     assert_eq!(seen, ["b", "a", "b"]);
 }
 
+/// Two gateways that both know the sensor of [`numbered`], and so reserve their ids.
+fn acquainted_pair() -> [Store; 2] {
+    let mut stores = pair();
+    for (store, number) in stores.iter_mut().zip(0..) {
+        ask(store, NOW, Batch { device: B, ..numbered(1, 0, number..number + 1) });
+    }
+    stores
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn gateways_insert_side_by_side_and_commit_in_order() {
+    let stores = acquainted_pair();
+    let reader = beside(&stores[0]);
+    let inserting = "SELECT count(*) FROM pg_locks
+                     WHERE relation = 'readings'::regclass AND mode = 'RowExclusiveLock'";
+    with_late_commit(
+        ("readings", "device"),
+        stores,
+        |store| assert_eq!(ask(store, NOW, numbered(1, 0, 0..9000)), 9000),
+        |store| assert_eq!(ask(store, NOW, Batch { device: B, ..numbered(1, 0, 2..5) }), 5),
+        || assert_eq!((reader.db.value(inserting, ()), ids(&reader)), (Ok(2_u64), vec![1, 2])),
+    );
+    assert_eq!(ids(&reader), Vec::from_iter(1..=9005));
+    assert_eq!(fetch(&reader, ReadingQuery::default())[9002].device, "b");
+    assert_eq!(crate::store::check::examine(&reader.db).unwrap().problems, [""; 0]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn ids_that_a_failed_commit_had_reserved_leave_no_gap() {
+    let stores = acquainted_pair();
+    let mut reader = beside(&stores[0]);
+    let kill = "SELECT count(pg_terminate_backend(pid)) FROM pg_locks
+                WHERE locktype = 'advisory' AND NOT granted AND objid = 'readings'::regclass";
+    with_late_commit(
+        ("readings", "device"),
+        stores,
+        |store| assert_eq!(try_ask(store, NOW, numbered(1, 0, 0..7)), Err(Failed)),
+        |store| assert_eq!(ask(store, NOW, Batch { device: B, ..numbered(1, 0, 2..5) }), 5),
+        || assert_eq!(reader.db.value(kill, ()), Ok(1_u64)),
+    );
+    for number in 5..7 {
+        ask(&mut reader, NOW, Batch { device: B, ..numbered(1, 0, number..number + 1) });
+    }
+    assert_eq!(ids(&reader), Vec::from_iter(1..=7));
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_server_misses_no_revocation_that_commits_late() {
@@ -398,7 +446,11 @@ fn a_move_and_a_backup_carry_every_row() {
     ask(&mut local, NOW, NoteReset { device: A, boot: 1, cause: ResetCause::Fault { at: 2 } });
     local.db.script(MANAGEMENT).unwrap();
     let before = contents(&local.db);
-    assert_eq!(before.iter().find(|(_, rows)| rows.is_empty()), None);
+    let unused = before.iter().filter(|(_, rows)| rows.is_empty()).map(|(table, _)| table);
+    assert_eq!(Vec::from_iter(unused), ["unsettled"]);
+    let lag = "UPDATE activity SET stored = stored - 9, next = next - 9 WHERE device = 1;
+               INSERT INTO unsettled VALUES (0)";
+    local.db.script(lag).unwrap();
     let shared = empty();
     assert!(shared.install(&seeds(), Some(&local), || Ok(())).unwrap());
     assert!(contents(&shared.db) == before);

@@ -39,7 +39,7 @@ pub(super) fn close_as_version_1(store: Store) {
         DROP TABLE images; DROP TABLE image_chunks; DROP TABLE rollouts; DROP TABLE updates;
         DROP TABLE erased_devices; DROP TABLE retractions; DROP TABLE tags; DROP TABLE rollout_tags;
         DROP TABLE settings; DROP TABLE setting_states; DROP TABLE event_log; DROP TABLE overdue;
-        DROP TABLE event_cursors; DROP TABLE webhooks; DROP TABLE tokens;
+        DROP TABLE event_cursors; DROP TABLE webhooks; DROP TABLE tokens; DROP TABLE unsettled;
         DROP TABLE refused_messages; DROP TABLE mqtt_session; DROP TABLE mqtt_replays;
         ALTER TABLE newest DROP COLUMN late_time; ALTER TABLE newest DROP COLUMN late_received;
         DROP INDEX commands_by_batch; ALTER TABLE commands DROP COLUMN batch;

@@ -9,8 +9,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, Body, Client, Limit, Parameters, Problem, Segment, Upload, given};
-use crate::outputs::http::fleet::{Filter, Health};
-use crate::{DeviceDetails, DeviceInfo, Enrolled, Error, Suite, Tag, TagInfo};
+use crate::name::fold;
+use crate::outputs::http::filter::{Filter, Matches};
+use crate::store::Health;
+use crate::{DeviceDetails, DeviceInfo, Enrolled, Error, Gateway, Suite, Tag, TagInfo};
 
 const MANIFEST: &str = "the manifest";
 
@@ -18,7 +20,7 @@ const MANIFEST: &str = "the manifest";
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(in crate::outputs::http) struct ListParameters {
-    /// Part of the name or the firmware version, in any case.
+    /// Part of the name or the firmware version, in any case, with or without accents.
     search: Option<String>,
     /// Only this class.
     class: Option<String>,
@@ -30,6 +32,14 @@ pub(in crate::outputs::http) struct ListParameters {
     #[serde(default, deserialize_with = "suite")]
     #[param(value_type = Option<String>)]
     suite: Option<Suite>,
+    /// Only those whose firmware declares exactly this version.
+    firmware: Option<String>,
+    /// Only those that are, or are not, revoked.
+    #[serde(default, deserialize_with = "given")]
+    revoked: Option<bool>,
+    /// Only those with, or without, a pending command.
+    #[serde(default, deserialize_with = "given")]
+    pending: Option<bool>,
     /// Only those in this state. Each device is in one.
     #[param(inline)]
     health: Option<Health>,
@@ -47,7 +57,7 @@ pub(in crate::outputs::http) struct ListParameters {
 #[derive(Serialize, ToSchema)]
 struct DevicePage<'a> {
     #[schema(value_type = Vec<DeviceInfo>)]
-    devices: Vec<&'a DeviceInfo>,
+    devices: &'a [DeviceInfo],
     /// Matches on all pages.
     total: usize,
     /// The next request's `after`.
@@ -60,25 +70,42 @@ struct DevicePage<'a> {
 #[utoipa::path(
     get, path = "/api/v1/devices", operation_id = "listDevices",
     params(ListParameters),
-    responses((status = 200, description = "Up to a second old.", body = DevicePage)),
+    responses((status = 200, description = "Up to a second old, or more in a large fleet.", body = DevicePage)),
 )]
 pub(in crate::outputs::http) async fn list(
     client: Client,
     Parameters(parameters): Parameters<ListParameters>,
 ) -> Result<Response, Problem> {
-    let ListParameters { search, class, tag: mut tags, suite, health, clone_warning, after, limit } =
-        parameters;
+    let ListParameters {
+        search,
+        class,
+        tag: mut tags,
+        suite,
+        firmware,
+        revoked,
+        pending,
+        health,
+        clone_warning,
+        after,
+        limit,
+    } = parameters;
     let (fleet, within) = client.fleet().await?;
     // SECURITY: A limited token lists only its devices.
     tags.extend(within.cloned());
     tags.sort_unstable();
     tags.dedup();
-    let filter = Filter { search, class, tags, suite, health, clone_warning };
-    let (total, mut devices) = fleet.find(&filter, after.as_deref());
-    let more = devices.len() > limit.0;
-    devices.truncate(limit.0);
-    let cursor = devices.last().map(|device| &*device.name).or(after.as_deref());
-    Ok(Json(DevicePage { devices, total, cursor, more }).into_response())
+    let filter =
+        Filter { search, class, tags, suite, firmware, health, revoked, clone_warning, pending };
+    let from = after.clone();
+    let find = move |gateway: &mut Gateway| {
+        let (found, now) = (filter.find(&fleet.census, from.as_deref(), limit.0), gateway.now());
+        Ok((gateway.store().devices_at(&found.rows, now)?, found))
+    };
+    let (devices, Matches { total, last, more, .. }) = client.run(find).await?;
+    // The last may have been renamed or erased just now.
+    let named = devices.last().map(|it| &*it.name).filter(|name| Some(fold(name)) == last);
+    let cursor = named.or(last.as_deref()).or(after.as_deref());
+    Ok(Json(DevicePage { devices: &devices, total, cursor, more }).into_response())
 }
 
 /// One device, with its keys and link history

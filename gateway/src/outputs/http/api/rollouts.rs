@@ -72,7 +72,7 @@ pub(in crate::outputs::http) struct RolloutList {
 /// Rollouts, oldest first
 #[utoipa::path(
     get, path = "/api/v1/rollouts", operation_id = "listRollouts",
-    responses((status = 200, description = "Up to a second old.", body = RolloutList)),
+    responses((status = 200, description = "Up to a second old, or more in a large fleet.", body = RolloutList)),
 )]
 pub(in crate::outputs::http) async fn list(client: Client) -> Answer<RolloutList> {
     let (fleet, within) = client.fleet().await?;

@@ -46,16 +46,19 @@ pub(in crate::outputs::http) async fn health(context: State) -> (StatusCode, Jso
 /// for them, and none of the server or the store.
 #[utoipa::path(
     get, path = "/api/v1/status", operation_id = "getStatus",
-    responses((status = 200, description = "Up to a second old.", body = Status)),
+    responses((status = 200, description = "Up to a second old, or more in a large fleet.", body = Status)),
 )]
 pub(in crate::outputs::http) async fn status(client: Client) -> Answer<Status> {
     let (fleet, within) = client.fleet().await?;
     // SECURITY: A limited token's figures count only its devices.
     if within.is_some() {
-        let own = || fleet.devices.iter().filter(|device| device.has_tags(within));
-        let readings = own().map(|device| device.readings).fold(0, u64::saturating_add);
-        let current_key = fleet.status.current_key;
-        return Ok(Json(Status { readings, current_key, ..Status::counting(own()) }));
+        let own = fleet.groups().filter(|group| group.traits.has_tags(within));
+        let readings = own.clone().map(|group| group.readings).sum::<u128>();
+        let (readings, current_key) =
+            (readings.try_into().unwrap_or(u64::MAX), fleet.status.current_key);
+        let mut status = Status { readings, current_key, ..Status::default() };
+        own.for_each(|group| status.count(group));
+        return Ok(Json(status));
     }
     Ok(Json(Status { server: Some(client.context.server.status()), ..fleet.status.clone() }))
 }

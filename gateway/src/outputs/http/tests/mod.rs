@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod census;
 mod fleet;
 mod limited;
 mod limits;
