@@ -60,18 +60,22 @@ impl Demo {
                 scratch.path().join("gateway")
             }
         };
-        let demo = demo::Demo::prepare(&dir, scripts)?;
+        let mut demo = demo::Demo::prepare(&dir, scripts)?;
         let http = self.http.start(
             &fyber_gateway::Gateway::open(&dir)?,
             Default::default(),
             demo.handle(),
         )?;
         if let Some(http) = &http {
-            let (address, token) = (http.local_address(), http.token_file().display());
+            let is_live = self.is_watched() && self.replay.is_none();
+            let (token, deeds) =
+                match is_live.then(|| demo.show_everything(&dir)).transpose()?.flatten() {
+                    Some(token) => (token, "send `ping` or pause the rollout"),
+                    None => (http.token_file().to_owned(), "send a command, such as `ping`"),
+                };
+            let (address, token) = (http.local_address(), token.display());
             console::note(format_args!("Open http://{address}/ to watch. Ctrl-C stops."));
-            console::note(format_args!(
-                "To send a command, such as `ping`, use the token in {token}."
-            ));
+            console::note(format_args!("To {deeds}, use the token in {token}."));
         }
         if self.is_watched() && self.replay.is_none() {
             return match demo.run(self.loss, |_| {}) {

@@ -2,10 +2,11 @@
 
 mod device;
 mod script;
+mod showcase;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ use tokio::task::JoinSet;
 
 use self::device::{FIRMWARE, Shared, Trace};
 pub use self::script::Script;
+use self::showcase::Role;
 use crate::host;
 
 /// The most devices in a demonstration. Each has a socket of its own.
@@ -39,12 +41,14 @@ pub struct Demo {
     server: Server,
     members: Vec<Member>,
     credentials: Vec<Credential>,
+    token_file: Option<PathBuf>,
 }
 
 struct Member {
     name: String,
     class: String,
     script: Arc<Script>,
+    role: Option<Role>,
 }
 
 /// What happened, with the stored readings counted from the store.
@@ -126,10 +130,25 @@ impl Demo {
                 name,
                 class: class.to_string(),
                 script: Arc::new(script),
+                role: None,
             })
             .collect();
         let credentials = enrol(&mut gateway, &members)?;
-        Ok(Self { gateway, server, members, credentials })
+        Ok(Self { gateway, server, members, credentials, token_file: None })
+    }
+
+    /// Gives the fleet in `dir` tags, settings and a rollout. Returns the file with a token that may
+    /// steer that, until the demonstration ends. A gateway that has other devices gets none of this.
+    pub fn show_everything(&mut self, dir: &Path) -> Result<Option<PathBuf>> {
+        let status = self.gateway.status()?;
+        if status.devices + status.revoked != self.members.len() as u64 {
+            return Ok(None);
+        }
+        let names = Vec::from_iter(self.members.iter().map(|member| member.name.as_str()));
+        let (roles, token_file) = showcase::stage(&mut self.gateway, dir, &names)?;
+        self.members.iter_mut().zip(roles).for_each(|(member, role)| member.role = Some(role));
+        self.token_file = Some(token_file);
+        Ok(self.token_file.clone())
     }
 
     /// Where the gateway listens.
@@ -152,16 +171,17 @@ impl Demo {
     pub fn run(self, loss: f64, progress: impl FnMut(u64)) -> Result<Report> {
         let shared =
             Shared { gateway: self.address(), loss, acknowledged: Arc::new(AtomicU64::new(0)) };
-        let Self { gateway, server, members, credentials } = self;
+        let Self { mut gateway, server, members, credentials, token_file } = self;
         let mut newest = ReadingQuery::default();
         (newest.newest_first, newest.limit) = (true, 1);
         let earlier = gateway.readings(&newest)?.readings.first().map_or(0, |reading| reading.id);
 
         let running = server.spawn()?;
         let start = Instant::now();
-        let traces =
-            host::runtime()?.block_on(run_fleet(&members, credentials, shared, progress))?;
+        let traces = host::runtime()?.block_on(run_fleet(&members, credentials, shared, progress));
         let seconds = start.elapsed().as_secs_f64();
+        token_file.map_or(Ok(()), |file| showcase::strike(&mut gateway, &file))?;
+        let traces = traces?;
         running.stop()?;
 
         let (stored, wrong) = audit(&gateway, earlier, &members)?;
@@ -188,7 +208,7 @@ fn enrol(gateway: &mut Gateway, members: &[Member]) -> Result<Vec<Credential>> {
         match earlier(member) {
             None => new.push(NewDevice::new(&member.name).class(&member.class)),
             Some(device) => ensure!(
-                device.firmware.as_deref() == Some(FIRMWARE),
+                device.firmware.as_ref().is_some_and(|it| it.starts_with(FIRMWARE)),
                 "this gateway has a device named {:?} already; choose another --dir",
                 device.name
             ),
@@ -216,7 +236,8 @@ async fn run_fleet(
         // Booting in turn keeps one node's handshake time free of the others' work.
         let boot =
             Duration::from_secs(1).div_f64(members.len().clamp(50, 500) as f64) * index as u32;
-        let node = device::run(credential, member.script.clone(), boot, shared.clone());
+        let node =
+            device::run(credential, member.script.clone(), member.role, boot, shared.clone());
         nodes.spawn(async move { (index, node.await) });
     }
     let mut traces = vec![Trace::default(); members.len()];
@@ -317,7 +338,7 @@ mod tests {
         let gateway = Gateway::open(folder.path()).unwrap();
         let wrong = |samples| {
             let script = Arc::new(Script::Recorded(samples));
-            let member = Member { name: "a".into(), class: "standard".into(), script };
+            let member = Member { name: "a".into(), class: "standard".into(), script, role: None };
             audit(&gateway, 0, &[member]).unwrap().1
         };
         let mut changed = samples.clone();

@@ -1,5 +1,6 @@
 //! The firmware's node on a host: a file for its flash, and sockets for its radio.
 
+mod board;
 mod flash;
 mod image;
 mod memory;
@@ -15,6 +16,7 @@ use fyber_node::Instant;
 use rustix::time::{ClockId, clock_gettime};
 use zeroize::Zeroizing;
 
+pub(crate) use board::Board;
 pub use flash::{FileFlash, open_queue, open_storage};
 pub use image::{FileSlots, ImageFile, Installer};
 pub(crate) use memory::Memory;

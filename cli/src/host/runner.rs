@@ -170,9 +170,20 @@ impl<S: Storage, Q: Queue> Runner<S, Q> {
         self,
         open: impl FnOnce() -> Result<(Credential, Settings, S, Q)>,
     ) -> Result<Self> {
+        self.restart_from(|storage, queue| {
+            drop((storage, queue));
+            open()
+        })
+    }
+
+    /// The same, for a node whose storage and queue are in memory.
+    pub(crate) fn restart_from(
+        self,
+        open: impl FnOnce(S, Q) -> Result<(Credential, Settings, S, Q)>,
+    ) -> Result<Self> {
         let delivered_before = self.delivered();
-        drop(self.node);
-        let (credential, settings, storage, queue) = open()?;
+        let (storage, queue) = self.node.into_parts();
+        let (credential, settings, storage, queue) = open(storage, queue)?;
         let node = Node::new(credential, settings, storage, queue, SystemEntropy);
         let node = node.context("the node cannot restart")?;
         Ok(Self { node, delivered_before, ..self })

@@ -9,8 +9,7 @@ use fyber_node::{Instant, Node, RETAINED_SIZE, RamQueue, Settings, Stats, Wake};
 use fyber_proto::{DeviceId, Secret};
 use zeroize::Zeroizing;
 
-use super::board::Board;
-use crate::host::{Memory, SystemEntropy};
+use crate::host::{Board, Memory, SystemEntropy};
 
 pub(super) type LoadNode = Node<Zeroizing<Vec<u8>>, Board, RamQueue<512>, SystemEntropy>;
 

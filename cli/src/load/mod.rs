@@ -1,6 +1,5 @@
 //! A load test: the daemon in one process, and a fleet of real nodes in this one, over loopback.
 
-mod board;
 mod daemon;
 mod fleet;
 mod flood;

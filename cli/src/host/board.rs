@@ -1,27 +1,27 @@
-//! What a node of the load test keeps through a restart.
+//! What a simulated node keeps through a restart.
 
 use anyhow::Result;
 use fyber_node::update::{Firmware, Slots, Updatable, Updater, Verified, WRITE_SIZE, buffer_size};
 use fyber_node::{ItemKey, Storage, StorageError};
 
-use crate::host::Memory;
+use super::Memory;
 
 const PAGE: u32 = 4096;
 
-pub(super) enum Board {
+pub(crate) enum Board {
     Plain(Memory),
     Updatable(Box<Updatable<Memory, Slot, Vec<u8>>>),
 }
 
 impl Board {
     /// Without `firmware` it takes no updates, and needs no memory for them.
-    pub(super) fn new(items: Memory, firmware: Option<Firmware>) -> Result<Self> {
+    pub(crate) fn new(items: Memory, firmware: Option<Firmware>) -> Result<Self> {
         let Some(firmware) = firmware else { return Ok(Self::Plain(items)) };
         let buffer = vec![0; buffer_size(firmware.keys)];
         Ok(Self::Updatable(Box::new(Updatable::new(items, firmware, Slot::default(), buffer)?)))
     }
 
-    pub(super) fn into_items(self) -> Memory {
+    pub(crate) fn into_items(self) -> Memory {
         match self {
             Self::Plain(items) => items,
             Self::Updatable(board) => board.into_parts().0,
@@ -52,7 +52,7 @@ impl Storage for Board {
 
 /// Takes memory only for the pages that a download has reached.
 #[derive(Default)]
-pub(super) struct Slot(Vec<u8>);
+pub(crate) struct Slot(Vec<u8>);
 
 impl Slot {
     fn bytes(&mut self, offset: u32, length: usize) -> Result<&mut [u8], StorageError> {
@@ -87,7 +87,7 @@ impl Slots for Slot {
         self.bytes(offset, WRITE_SIZE).map(|held| held.copy_from_slice(bytes))
     }
 
-    /// The fleet restarts the node as the new firmware, and no code is run.
+    /// Its owner restarts the node as the new firmware, and no code is run.
     fn install(&mut self, _: Verified<'_>) -> Result<(), StorageError> {
         Ok(())
     }
