@@ -392,6 +392,8 @@ pub struct Status {
     pub classes: BTreeMap<String, u64>,
     /// Devices by the suite of their session.
     pub suites: BTreeMap<String, u64>,
+    /// Devices by the version that their firmware declares, for the 100 commonest.
+    pub firmware: BTreeMap<String, u64>,
     /// Readings in the store.
     pub readings: u64,
     /// Commands that are waiting, or sent and unanswered.

@@ -24,7 +24,7 @@ impl Gateway {
         for number in self.store.changed_slices(Edition::default())?.0 {
             self.store.slice(number, self.now())?.groups.iter().for_each(|it| status.count(it));
         }
-        Ok(status)
+        Ok(status.keep_commonest_firmware())
     }
 
     /// The status without the server's part or the devices'.

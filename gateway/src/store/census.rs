@@ -18,6 +18,7 @@ use crate::{Result, Status, Tag, Timestamp};
 
 /// A device's slice is its row without these bits.
 const SLICE_BITS: u32 = 12;
+const FIRMWARE_VERSIONS: usize = 100;
 
 pub(crate) struct Slice {
     first_row: i64,
@@ -120,6 +121,15 @@ impl Status {
         self.pending_commands += pending_commands;
         add(&mut self.classes, &traits.class, *devices);
         traits.suite.inspect(|suite| add(&mut self.suites, suite.name(), *devices));
+        traits.firmware.as_ref().inspect(|version| add(&mut self.firmware, version, *devices));
+    }
+
+    /// Once all are counted. Nodes choose their versions, so there may be any number.
+    pub(crate) fn keep_commonest_firmware(mut self) -> Self {
+        let mut all = Vec::from_iter(self.firmware);
+        all.sort_by_key(|&(_, devices)| std::cmp::Reverse(devices));
+        self.firmware = all.into_iter().take(FIRMWARE_VERSIONS).collect();
+        self
     }
 }
 

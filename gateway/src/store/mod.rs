@@ -58,7 +58,7 @@ use std::path::PathBuf;
 
 pub(crate) use self::batches::Order;
 #[cfg(feature = "http")]
-pub(crate) use self::browse::Delivery;
+pub(crate) use self::browse::{Delivery, Sample};
 pub(crate) use self::caller::Caller;
 pub(crate) use self::census::Edition;
 #[cfg(feature = "http")]

@@ -20,6 +20,7 @@ use crate::{Tag, Timestamp, Value};
     paths(
         status::health,
         status::status,
+        status::token,
         metrics::metrics,
         serve,
         devices::list,

@@ -22,6 +22,8 @@ pub(super) struct Filter {
 pub(super) struct Matches {
     /// On all pages.
     pub(super) total: usize,
+    /// On earlier pages.
+    pub(super) skipped: usize,
     /// By name.
     pub(super) rows: Vec<DeviceRow>,
     /// The folded name of the last of those.
@@ -42,6 +44,7 @@ impl Filter {
     pub(super) fn find(&self, census: &[Arc<Slice>], after: Option<&str>, limit: usize) -> Matches {
         let search = searchable(self.search.as_deref().unwrap_or_default().trim());
         let (after, mut total, mut page) = (fold(after.unwrap_or_default()), 0, Vec::new());
+        let mut skipped = 0;
         for slice in census {
             let verdicts =
                 Vec::from_iter(slice.groups.iter().map(|it| self.judge(&it.traits, &search)));
@@ -51,7 +54,10 @@ impl Filter {
                     verdict => verdict == Verdict::All,
                 })
             };
-            total += passing("").count();
+            for device in passing("") {
+                total += 1;
+                skipped += usize::from(*device.folded_name <= *after);
+            }
             // Once the page is full, only names before its last can get in.
             let bar = page.get(limit).map(|&(name, _)| name);
             let found = passing(&after).map(|device| (device.folded_name, device.row));
@@ -64,7 +70,7 @@ impl Filter {
         let more = page.len() > limit;
         page.truncate(limit);
         let last = page.last().map(|&(name, _)| name.to_owned());
-        Matches { total, rows: page.into_iter().map(|(_, row)| row).collect(), last, more }
+        Matches { total, skipped, rows: page.into_iter().map(|(_, row)| row).collect(), last, more }
     }
 
     fn judge(&self, traits: &Traits, search: &str) -> Verdict {

@@ -103,7 +103,7 @@ impl Fleet {
         census.iter().flat_map(|slice| &slice.groups).for_each(|group| status.count(group));
         let image_bytes = gateway.images()?.iter().map(|image| image.size).sum();
         Ok(Self {
-            status,
+            status: status.keep_commonest_firmware(),
             classes,
             census,
             backlogs,

@@ -34,6 +34,7 @@ mod routes;
 mod series;
 #[cfg(test)]
 mod tests;
+mod thinning;
 mod token;
 mod unsent;
 

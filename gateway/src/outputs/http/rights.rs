@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 
 use super::problem::Problem;
 use crate::store::Caller;
-use crate::{Rights, Scope, TokenInfo};
+use crate::{Rights, Scope, Tag, TokenInfo};
 
 /// How much a request may change, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +45,21 @@ pub(super) struct Grant {
     rights: Rights,
 }
 
+/// What a token may do besides reading.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[schema(as = Token)]
+pub(super) struct Abilities {
+    /// Whether it may send and cancel the commands of one device.
+    may_command: bool,
+    /// Whether it may make the other changes that need no scope.
+    may_manage: bool,
+    /// Any of `enrol`, `erase` and `deploy`. Later versions may add more.
+    #[schema(value_type = Vec<String>)]
+    scopes: Vec<Scope>,
+    /// The tag that it is limited to.
+    tag: Option<Tag>,
+}
+
 impl Grant {
     /// For the token in a file, or for a program on this machine that has none.
     pub(super) fn unnamed(actor: &str, power: Power) -> Self {
@@ -75,6 +90,14 @@ impl Grant {
             return refuse("this needs a token that is not limited to a tag");
         }
         Ok(())
+    }
+
+    pub(super) fn abilities(self) -> Abilities {
+        let may = |need| self.check(need).is_ok();
+        let (may_command, may_manage) = (may(Need::COMMAND), may(Need::MANAGE));
+        let scopes =
+            self.rights.scopes.iter().copied().filter(|&it| may(Need::scope(it))).collect();
+        Abilities { may_command, may_manage, scopes, tag: self.rights.tag }
     }
 
     pub(super) fn into_caller(self) -> Caller {

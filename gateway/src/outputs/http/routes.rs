@@ -82,6 +82,7 @@ pub(super) fn api() -> Vec<Route> {
         Route::new(Method::GET, "/metrics", Need::READ.of_whole_fleet(), metrics::metrics),
         get("/api/v1/openapi.json", document::serve),
         get("/api/v1/status", status::status),
+        get("/api/v1/token", status::token),
 
         get("/api/v1/devices", devices::list),
         get("/api/v1/devices/{name}", devices::show),
@@ -139,14 +140,23 @@ pub(super) fn page() -> Vec<Route> {
         file("/", "text/html; charset=utf-8", include_str!("page/index.html")),
         asset!("icon.svg", "image/svg+xml"),
         asset!("style.css", "text/css; charset=utf-8"),
+        asset!("access.js", SCRIPT),
         asset!("api.js", SCRIPT),
+        asset!("axis.js", SCRIPT),
         asset!("commands.js", SCRIPT),
+        asset!("csv.js", SCRIPT),
         asset!("device.js", SCRIPT),
+        asset!("dialog.js", SCRIPT),
         asset!("dom.js", SCRIPT),
+        asset!("events.js", SCRIPT),
         asset!("fleet.js", SCRIPT),
         asset!("format.js", SCRIPT),
+        asset!("link.js", SCRIPT),
+        asset!("list.js", SCRIPT),
         asset!("main.js", SCRIPT),
         asset!("plot.js", SCRIPT),
+        asset!("readings.js", SCRIPT),
+        asset!("rollouts.js", SCRIPT),
     ]
 }
 
@@ -228,6 +238,7 @@ async fn answer(
     // Without a route there is only a refusal to give, and no way to the store.
     let Some(route) = route else { return Ok(next.run(request).await) };
     grant.check(route.need)?;
+    request.extensions_mut().insert(grant.clone());
     request.extensions_mut().insert(grant.into_caller());
     let (bytes, _turn) = match route.body {
         BodyLimit::Usual => (context.limits.body_bytes, None),

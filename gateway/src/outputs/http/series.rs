@@ -1,23 +1,26 @@
-//! A device's readings, thinned for plotting. Each point keeps its extremes, so no spike is lost.
+//! A device's readings, by sensor and thinned for plotting.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::thinning::{Point, Thinner};
 use crate::latest::outranks;
-use crate::{Gateway, ReadingQuery, Result, StoredReading, Timestamp, Value};
+use crate::store::Sample;
+use crate::{Gateway, ReadingQuery, Result, StoredReading};
 
-const MAX_READINGS: usize = 200_000;
 const MAX_SERIES: usize = 100;
-const PAGE: usize = 10_000;
+/// This many readings are taken however long that takes.
+const ALWAYS_TAKEN: usize = 250_000;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = SeriesList)]
 pub(super) struct Summary {
     series: Vec<Series>,
-    /// False if the limit of 200,000 readings or 100 series left out those stored first.
+    /// False if the limit of 100 series, or of the time for reading them, left out those stored first.
     complete: bool,
 }
 
@@ -33,120 +36,53 @@ struct Series {
     points: Vec<Point>,
 }
 
-#[derive(Debug, PartialEq, Serialize, ToSchema)]
-struct Point {
-    time: Timestamp,
-    mean: f64,
-    min: f64,
-    max: f64,
-    count: usize,
-}
-
 struct Gathered {
     count: usize,
-    latest: StoredReading,
-    samples: Vec<Sample>,
+    /// Its id and its time.
+    latest: (u64, i64),
+    thinner: Thinner,
 }
 
-/// Milliseconds since 1970, and a value.
-type Sample = (i64, f64);
-
-pub(super) fn summarise(gateway: &Gateway, query: ReadingQuery, points: usize) -> Result<Summary> {
-    let mut query = ReadingQuery { limit: PAGE, newest_first: true, ..query };
-    let mut sensors = BTreeMap::new();
+pub(super) fn summarise(
+    gateway: &mut Gateway,
+    device: String,
+    millis: Range<i64>,
+    points: usize,
+    patience: Duration,
+) -> Result<Summary> {
+    let (mut sensors, mut has_room, started) = (BTreeMap::new(), true, Instant::now());
     let mut taken = 0;
-    let complete = 'pages: loop {
-        let page = gateway.readings(&query)?;
-        for reading in page.readings {
-            if taken == MAX_READINGS || !gather(&mut sensors, reading) {
-                break 'pages false;
-            }
-            taken += 1;
+    let has_ended = gateway.store().each_sample(&device, millis, |samples| {
+        taken += samples.len();
+        samples.into_iter().for_each(|sample| has_room &= gather(&mut sensors, sample));
+        taken < ALWAYS_TAKEN || started.elapsed() < patience
+    })?;
+    let mut query = ReadingQuery { device: Some(device), limit: 1, ..ReadingQuery::default() };
+    let mut series = Vec::new();
+    for Gathered { count, latest: (id, _), thinner } in sensors.into_values() {
+        query.after = id.saturating_sub(1);
+        // Retention may have been faster.
+        if let Some(latest) = gateway.readings(&query)?.readings.pop().filter(|it| it.id == id) {
+            let (name, unit) = (latest.name.clone(), latest.unit.clone());
+            series.push(Series { name, unit, count, latest, points: thinner.finish(points) });
         }
-        if !page.more {
-            break true;
-        }
-        query.after = page.cursor;
-    };
-    let series = sensors.into_iter().map(|((name, unit), Gathered { count, latest, samples })| {
-        Series { name, unit, count, latest, points: thin(samples, points) }
-    });
-    Ok(Summary { series: series.collect(), complete })
+    }
+    series.sort_by(|a, b| (&a.name, &a.unit).cmp(&(&b.name, &b.unit)));
+    Ok(Summary { series, complete: has_ended && has_room })
 }
 
-/// Returns false if `reading` would begin one series too many.
-fn gather(
-    sensors: &mut BTreeMap<(String, Option<String>), Gathered>,
-    reading: StoredReading,
-) -> bool {
-    let time = |reading: &StoredReading| reading.time.unwrap_or(reading.received).unix_millis();
-    let is_full = sensors.len() == MAX_SERIES;
-    let gathered = match sensors.entry((reading.name.clone(), reading.unit.clone())) {
-        Entry::Occupied(entry) => entry.into_mut(),
-        Entry::Vacant(_) if is_full => return false,
-        Entry::Vacant(entry) => {
-            entry.insert(Gathered { count: 0, latest: reading.clone(), samples: Vec::new() })
-        }
-    };
-    let number = match reading.value {
-        Value::Integer(number) => Some(number as f64),
-        Value::Float(number) => Some(number),
-        Value::Boolean(truth) => Some(truth.into()),
-        Value::Text(_) => None,
-    };
+/// Returns false if `sample` would begin one series too many.
+fn gather(sensors: &mut BTreeMap<i64, Gathered>, sample: Sample) -> bool {
+    let Sample { id, sensor, millis, received, value } = sample;
+    if sensors.len() == MAX_SERIES && !sensors.contains_key(&sensor) {
+        return false;
+    }
+    let first = || Gathered { count: 0, latest: (id, millis), thinner: Thinner::default() };
+    let gathered = sensors.entry(sensor).or_insert_with(first);
     gathered.count += 1;
-    gathered.samples.extend(number.map(|number| (time(&reading), number)));
-    if outranks((time(&reading), reading.received), time(&gathered.latest)) {
-        gathered.latest = reading;
+    gathered.thinner.add(millis, value);
+    if outranks((millis, received), gathered.latest.1) {
+        gathered.latest = (id, millis);
     }
     true
-}
-
-/// At most `points` points: the samples themselves, or one for each equal span that has any.
-fn thin(mut samples: Vec<Sample>, points: usize) -> Vec<Point> {
-    // They come newest first, and those with equal times are to stay in the order stored.
-    samples.reverse();
-    samples.sort_by_key(|&(time, _)| time);
-    if samples.len() <= points {
-        return samples.chunks(1).map(point).collect();
-    }
-    let (first, last) = (samples[0].0, samples[samples.len() - 1].0);
-    let span = (last - first) / points as i64 + 1;
-    samples.chunk_by(|a, b| (a.0 - first) / span == (b.0 - first) / span).map(point).collect()
-}
-
-fn point(samples: &[Sample]) -> Point {
-    let count = samples.len();
-    let values = || samples.iter().map(|&(_, value)| value);
-    let (min, max) = (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
-    Point {
-        time: Timestamp::from_unix_millis(samples[0].0.midpoint(samples[count - 1].0)),
-        // Divided first and clamped, since a sum could overflow.
-        mean: values().map(|value| value / count as f64).sum::<f64>().clamp(min, max),
-        min,
-        max,
-        count,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn thinning_keeps_every_sample_and_the_spike() {
-        for points in [1, 7, 300, 9999] {
-            let samples = (0..10_000).map(|n| (n * 3, if n == 4321 { 99.0 } else { 1.0 }));
-            let thinned = thin(samples.collect(), points);
-            assert!(thinned.len() <= points && thinned.is_sorted_by_key(|point| point.time));
-            assert_eq!(thinned.iter().map(|point| point.count).sum::<usize>(), 10_000);
-            assert_eq!(thinned.iter().filter(|point| point.max == 99.0).count(), 1);
-        }
-    }
-
-    #[test]
-    fn a_mean_is_always_a_number() {
-        let mean = |values: [f64; 3]| thin(values.map(|value| (5, value)).into(), 1)[0].mean;
-        assert_eq!([mean([f64::MAX; 3]), mean([3.0, 6.0, 12.0])], [f64::MAX, 7.0]);
-    }
 }

@@ -60,6 +60,8 @@ struct DevicePage<'a> {
     devices: &'a [DeviceInfo],
     /// Matches on all pages.
     total: usize,
+    /// Those of them that come before this page.
+    skipped: usize,
     /// The next request's `after`.
     cursor: Option<&'a str>,
     /// Whether to ask for another page at once.
@@ -101,11 +103,11 @@ pub(in crate::outputs::http) async fn list(
         let (found, now) = (filter.find(&fleet.census, from.as_deref(), limit.0), gateway.now());
         Ok((gateway.store().devices_at(&found.rows, now)?, found))
     };
-    let (devices, Matches { total, last, more, .. }) = client.run(find).await?;
+    let (devices, Matches { total, skipped, last, more, .. }) = client.run(find).await?;
     // The last may have been renamed or erased just now.
     let named = devices.last().map(|it| &*it.name).filter(|name| Some(fold(name)) == last);
     let cursor = named.or(last.as_deref()).or(after.as_deref());
-    Ok(Json(DevicePage { devices: &devices, total, cursor, more }).into_response())
+    Ok(Json(DevicePage { devices: &devices, total, skipped, cursor, more }).into_response())
 }
 
 /// One device, with its keys and link history

@@ -100,6 +100,8 @@ pub(in crate::outputs::http) async fn series(
     Segment(name): Segment<String>,
     Parameters(SeriesParameters { since, until, points }): Parameters<SeriesParameters>,
 ) -> Answer<Summary> {
-    let query = ReadingQuery { device: Some(name), since, until, ..ReadingQuery::default() };
-    client.run(move |gateway| summarise(gateway, query, points.0)).await.map(Json)
+    let millis = since.map_or(i64::MIN, Timestamp::unix_millis)
+        ..until.map_or(i64::MAX, Timestamp::unix_millis);
+    let patience = client.context.limits.request_time / 2;
+    client.run(move |it| summarise(it, name, millis, points.0, patience)).await.map(Json)
 }

@@ -1,13 +1,14 @@
 //! The gateway as a whole.
 
-use axum::Json;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Answer, Client};
 use crate::Status;
 use crate::outputs::http::State;
+use crate::outputs::http::rights::{Abilities, Grant};
 
 #[derive(Serialize, ToSchema)]
 pub(in crate::outputs::http) struct Health {
@@ -58,7 +59,16 @@ pub(in crate::outputs::http) async fn status(client: Client) -> Answer<Status> {
             (readings.try_into().unwrap_or(u64::MAX), fleet.status.current_key);
         let mut status = Status { readings, current_key, ..Status::default() };
         own.for_each(|group| status.count(group));
-        return Ok(Json(status));
+        return Ok(Json(status.keep_commonest_firmware()));
     }
     Ok(Json(Status { server: Some(client.context.server.status()), ..fleet.status.clone() }))
+}
+
+/// What this request's token may do
+#[utoipa::path(
+    get, path = "/api/v1/token", operation_id = "getToken",
+    responses((status = 200, description = "Its rights.", body = Abilities)),
+)]
+pub(in crate::outputs::http) async fn token(Extension(grant): Extension<Grant>) -> Json<Abilities> {
+    Json(grant.abilities())
 }

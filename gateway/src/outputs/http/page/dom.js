@@ -7,7 +7,35 @@
  * @property {string} title
  * @property {Node[]} nodes
  * @property {(status: import("./api.js").Status, signal: AbortSignal) => Promise<void>} update
+ * @property {() => void} [close]
  */
+
+/** @param {string} selector */
+export function part(selector) {
+  const element = document.querySelector(selector);
+  if (!element) throw new Error(`the page lacks ${selector}`);
+  return element;
+}
+
+/**
+ * @param {Record<string, string>} parameters The address of a view.
+ * @param {Child[]} children
+ */
+export function link(parameters, ...children) {
+  return el("a", { href: `#${new URLSearchParams(parameters)}` }, ...children);
+}
+
+/**
+ * Calls `act` for a click on any button within `parent`, but not for the second of a double click.
+ * @param {HTMLElement} parent
+ * @param {(button: HTMLButtonElement) => unknown} act
+ */
+export function onButton(parent, act) {
+  parent.addEventListener("click", ({ target, detail }) => {
+    const button = target instanceof Element ? target.closest("button") : null;
+    if (button && detail < 2) act(button);
+  });
+}
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag

@@ -1,99 +1,66 @@
-// The whole fleet: its figures, and a page of its devices. The gateway filters and pages, so the
-// browser's work does not grow with the fleet.
+// The whole fleet: its figures, which filter the list of its devices, and the rollouts under way.
 
 import { get } from "./api.js";
-import { card, el, note, patch, state, svg, table } from "./dom.js";
-import { count, health, seen, size } from "./format.js";
+import { card, el, link, note, onButton, patch, state, svg } from "./dom.js";
+import { count, size } from "./format.js";
+import { deviceList } from "./list.js";
+import { isUnderWay, progress } from "./rollouts.js";
 
 /**
  * @typedef {import("./api.js").Status} Status
  * @typedef {{label: Node | string, count: number, key: string, value: string}} Share
  */
 
-const PAGE_SIZE = 50;
-const TYPING_PAUSE_MS = 120;
-const FILTERS = ["search", "class", "suite", "health", "clone_warning"];
+const REMEMBERED = "fyber-list";
+
+/** The address of the list as it was last seen in this tab. */
+export function lastList() {
+  return `#${sessionStorage.getItem(REMEMBERED) ?? ""}`;
+}
 
 /**
- * @param {URLSearchParams} parameters
+ * @param {URLSearchParams} address
  * @param {() => void} refresh
  * @returns {import("./dom.js").View}
  */
-export function fleetView(parameters, refresh) {
-  const filter = new URLSearchParams([...parameters].filter(([key]) => FILTERS.includes(key)));
-  /** @type {string[]} Where each page after the first begins, up to the one shown. */
-  let cursors = [];
-  /** @type {?string} */
-  let nextCursor = null;
-
+export function fleetView(address, refresh) {
   const figures = el("dl", { class: "figures" });
+  const rollouts = el("div", { class: "stack" });
   const shares = el("div", { class: "shares" });
-  const list = el("div");
-  const position = el("span", { class: "note" });
-  const clear = el("button", { hidden: "" }, "Clear filters");
-  const previous = el("button", { disabled: "" }, "Previous");
-  const next = el("button", { disabled: "" }, "Next");
-  const hint = "Search by name or firmware";
-  const search = el("input", { type: "search", placeholder: hint, "aria-label": hint });
-  search.value = filter.get("search") ?? "";
+  // On a phone, the list that a filter changes would be off the screen.
+  let mustReveal = address.size > 0;
 
-  /** @param {string[]} wanted */
-  function turnTo(wanted) {
-    cursors = wanted;
-    nextCursor = null;
+  let remembered = `${address}`;
+  sessionStorage.setItem(REMEMBERED, remembered);
+  function remember() {
+    remembered = `${address}`;
+    history.replaceState(null, "", `#${remembered}`);
+    sessionStorage.setItem(REMEMBERED, remembered);
+  }
+  const list = deviceList(address, () => {
+    mustReveal = true;
+    remember();
     refresh();
+  });
+  for (const buttons of [figures, shares]) {
+    onButton(buttons, ({ name, value }) => list.toggle(name, value));
   }
 
-  /** @param {[string, string][]} changes An empty value lifts that filter. */
-  function narrow(...changes) {
-    for (const [key, value] of changes) value ? filter.set(key, value) : filter.delete(key);
-    history.replaceState(null, "", `#${filter}`);
-    turnTo([]);
-  }
-
-  let typing = 0;
-  search.addEventListener("input", () => {
-    clearTimeout(typing);
-    const apply = () => search.isConnected && narrow(["search", search.value]);
-    typing = setTimeout(apply, TYPING_PAUSE_MS);
-  });
-  shares.addEventListener("click", ({ target }) => {
-    const button = target instanceof Element ? target.closest("button") : null;
-    if (!button) return;
-    const { name, value } = button;
-    narrow([name, filter.get(name) === value ? "" : value]);
-  });
-  clear.addEventListener("click", () => {
-    search.value = "";
-    narrow(...FILTERS.map((key) => /** @type {[string, string]} */ ([key, ""])));
-  });
-  previous.addEventListener("click", () => turnTo(cursors.slice(0, -1)));
-  next.addEventListener("click", () => nextCursor && turnTo([...cursors, nextCursor]));
-
-  const devices = el(
-    "section",
-    { class: "card", id: "devices" },
-    el("div", { class: "bar" }, el("h2", {}, "Devices"), clear, search),
-    list,
-    el("div", { class: "bar" }, position, previous, next),
-  );
   return {
     title: "Fleet",
-    nodes: [el("h1", { class: "unseen" }, "Fleet"), figures, shares, devices],
+    nodes: [el("h1", { class: "unseen" }, "Fleet"), figures, rollouts, shares, list.node],
     async update(status, signal) {
-      const query = { ...Object.fromEntries(filter), limit: `${PAGE_SIZE}` };
-      /** @type {import("./api.js").DevicePage} */
-      const page = await get("devices", signal, { ...query, after: cursors.at(-1) ?? "" });
+      /** @type {[{rollouts: import("./api.js").Rollout[]}, unknown]} */
+      const [all] = await Promise.all([get("rollouts", signal), list.update(signal)]);
+      // The list goes back by itself from a page that has become empty.
+      if (`${address}` !== remembered && list.node.isConnected) remember();
+      const details = () => link({ view: "rollouts" }, "Details");
       patch(figures, ...describeFigures(status));
-      patch(shares, ...describeShares(status, filter));
-      patch(list, deviceTable(page.devices, filter.size > 0));
-      const skipped = cursors.length * PAGE_SIZE;
-      const shown = `${count(skipped + 1)}–${count(skipped + page.devices.length)}`;
-      patch(position, page.devices.length > 0 ? `${shown} of ${count(page.total)}` : "");
-      nextCursor = page.more ? page.cursor : null;
-      next.disabled = !page.more;
-      previous.disabled = cursors.length === 0;
-      clear.hidden = filter.size === 0;
+      patch(rollouts, ...all.rollouts.filter(isUnderWay).map((it) => progress(it, details())));
+      patch(shares, ...describeShares(status, address));
+      const { top } = list.node.getBoundingClientRect();
+      if (mustReveal && (top < 0 || top > innerHeight - 200)) list.node.scrollIntoView();
+      mustReveal = false;
     },
   };
 }
@@ -103,11 +70,12 @@ function describeFigures({ server, ...status }) {
   const drops = Object.entries(server?.drops ?? {}).sort(([, a], [, b]) => b - a);
   const dropped = drops.reduce((sum, [, times]) => sum + times, 0);
   const reason = drops[0] ? `most: ${drops[0][0].replaceAll("_", " ")}` : "since the start";
-  /** @type {[string, number, string][]} */
+  const pending = el("button", { class: "plain", name: "pending", value: "true" }, "pending");
+  /** @type {[string, number, Node | string][]} */
   const figures = [
     ["Devices", status.devices, server ? `${count(server.sessions)} in session` : "with this tag"],
     ["Readings", status.readings, server ? `${size(status.store_bytes)} stored` : "received"],
-    ["Commands", status.pending_commands, "pending"],
+    ["Commands", status.pending_commands, status.pending_commands > 0 ? pending : "pending"],
   ];
   // A token that is limited to a tag is told nothing of the server.
   if (server) figures.push(["Packets dropped", dropped, reason]);
@@ -150,13 +118,16 @@ function describeShares(status, filter) {
   /** @type {(title: string, all: Share[]) => HTMLElement} */
   const group = (title, all) => {
     const buttons = all.map((share) => shareButton(share, devices + revoked, filter));
-    return card(title, ...buttons, all.length === 0 ? note("None yet.") : null);
+    const box = el("div", { class: "scrolls" }, ...buttons);
+    return card(title, all.length === 0 ? note("None yet.") : box);
   };
   const suites = group("Suite", tally("suite", status.suites));
   if (Object.keys(status.suites).some((suite) => /^fyber\d+$/.test(suite))) {
     suites.append(note("Fyber is a research KEM: without x25519, a suite rests on it alone."));
   }
-  return [group("Health", healths), group("Class", tally("class", status.classes)), suites];
+  const versions = tally("firmware", status.firmware).sort((a, b) => b.count - a.count);
+  const classes = group("Class", tally("class", status.classes));
+  return [group("Health", healths), classes, suites, group("Firmware", versions)];
 }
 
 /**
@@ -170,36 +141,8 @@ function shareButton({ label, count: members, key, value }, total, filter) {
   return el(
     "button",
     { class: "share", name: key, value, "aria-pressed": `${filter.get(key) === value}` },
-    el("span", {}, label),
+    el("span", typeof label === "string" ? { title: label } : {}, label),
     svg("svg", { class: "meter", "aria-hidden": "true" }, meter),
     el("span", { class: "number" }, count(members)),
-  );
-}
-
-/**
- * @param {import("./api.js").Device[]} devices
- * @param {boolean} isFiltered
- */
-function deviceTable(devices, isFiltered) {
-  return table(
-    [
-      ["Name", "wraps"],
-      ["Health", ""],
-      ["Class", "wide-only"],
-      ["Suite", "wide-only"],
-      ["Firmware", "wide-only wraps"],
-      ["Readings", "wide-only number"],
-      ["Last seen", "number"],
-    ],
-    devices.map((device) => [
-      el("a", { href: `#${new URLSearchParams({ device: device.name })}` }, device.name),
-      health(device),
-      device.class,
-      device.suite ?? "–",
-      device.firmware || "–",
-      count(device.readings),
-      seen(device),
-    ]),
-    isFiltered ? "No device matches." : "No devices yet. Enrol one with `fyber device add`.",
   );
 }

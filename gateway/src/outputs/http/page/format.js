@@ -1,10 +1,10 @@
 // Figures, times and states as people read them.
 
 import { now } from "./api.js";
-import { el, state } from "./dom.js";
+import { el, link, state } from "./dom.js";
 
 const COUNT = new Intl.NumberFormat();
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 /** SenML's spellings that are not the usual ones. */
 const UNITS = new Map([
   ["Cel", "°C"],
@@ -18,17 +18,49 @@ export function count(number) {
   return COUNT.format(number);
 }
 
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function counted(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
 /** @param {number} bytes */
 export function size(bytes) {
   return bytes < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(1)} GB`;
 }
 
-/** @param {number} seconds */
-export function duration(seconds) {
-  if (seconds < 120) return `${Math.floor(seconds)} s`;
-  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
-  if (seconds < 172_800) return `${Math.floor(seconds / 3600)} h`;
-  return `${count(Math.floor(seconds / 86_400))} days`;
+/**
+ * @param {number} seconds
+ * @param {(number: number) => number} [round]
+ */
+export function duration(seconds, round = Math.floor) {
+  if (seconds < 120) return `${round(seconds)} s`;
+  if (seconds < 7200) return `${round(seconds / 60)} min`;
+  if (seconds < 172_800) return `${round(seconds / 3600)} h`;
+  return `${count(round(seconds / 86_400))} days`;
+}
+
+/**
+ * A duration with nothing rounded away.
+ * @param {number} seconds
+ */
+export function interval(seconds) {
+  const parts = Object.entries({
+    d: Math.floor(seconds / 86_400),
+    h: Math.floor(seconds / 3600) % 24,
+    min: Math.floor(seconds / 60) % 60,
+    s: seconds % 60,
+  });
+  return parts.flatMap(([unit, number]) => (number > 0 ? `${number} ${unit}` : [])).join(" ");
+}
+
+/** @param {string} time */
+export function within(time) {
+  const millis = Date.parse(time);
+  const text = millis > now() ? `in ${duration((millis - now()) / 1000, Math.round)}` : "now";
+  return el("time", { datetime: time, title: moment(millis) }, text);
 }
 
 /** @param {number} millis */
@@ -65,10 +97,10 @@ export function unit(senml) {
 
 /**
  * A value exactly as it was sent, isolated so that its writing direction stays its own.
- * @param {import("./api.js").Reading} reading
+ * @param {{value: import("./api.js").Value, unit?: ?string}} reading
  */
 export function value(reading) {
-  const symbol = unit(reading.unit);
+  const symbol = unit(reading.unit ?? null);
   const suffix = symbol ? el("span", { class: "unit" }, ` ${symbol}`) : null;
   return el("bdi", {}, `${reading.value}`, suffix);
 }
@@ -80,4 +112,13 @@ export function health(device) {
   if (device.clone_warning) return state("Cloned?", "bad");
   if (!device.last_seen) return state("Never seen", "idle");
   return device.overdue ? state("Overdue", "warn") : state("OK", "good");
+}
+
+/**
+ * Each leads to the devices that have it.
+ * @param {Record<string, string>} all
+ */
+export function tags(all) {
+  const texts = Object.entries(all).map(([key, value]) => `${key}=${value}`);
+  return el("span", { class: "tags" }, ...texts.map((tag) => link({ tag }, tag)));
 }

@@ -1,10 +1,12 @@
 // Chooses the view that the address names, and keeps it fresh while it is looked at.
 
-import { get, Refusal } from "./api.js";
+import { get, NoAnswer, Refusal } from "./api.js";
 import { deviceView } from "./device.js";
-import { el, patch } from "./dom.js";
-import { fleetView } from "./fleet.js";
-import { ago } from "./format.js";
+import { part } from "./dom.js";
+import { eventsView } from "./events.js";
+import { fleetView, lastList } from "./fleet.js";
+import { noteRound, showStatus, showTrouble } from "./link.js";
+import { rolloutsView } from "./rollouts.js";
 
 const PERIOD_MS = 2000;
 const LONGEST_PAUSE_MS = 30_000;
@@ -14,18 +16,19 @@ let view;
 let round = new AbortController();
 let timer = 0;
 
-/** @param {string} selector */
-function part(selector) {
-  const element = document.querySelector(selector);
-  if (!element) throw new Error(`the page lacks ${selector}`);
-  return element;
+/** @param {URLSearchParams} parameters */
+function choose(parameters) {
+  const device = parameters.get("device");
+  if (parameters.get("view") === "events") return eventsView(parameters, refresh);
+  if (parameters.get("view") === "rollouts") return rolloutsView(refresh);
+  return device ? deviceView(device, parameters, refresh) : fleetView(parameters, refresh);
 }
 
 function navigate() {
-  const parameters = new URLSearchParams(location.hash.slice(1));
-  const device = parameters.get("device");
-  view = device ? deviceView(device, refresh) : fleetView(parameters, refresh);
+  view?.close?.();
+  view = choose(new URLSearchParams(location.hash.slice(1)));
   document.title = `${view.title} · Fyber`;
+  part("#devices-tab").setAttribute("href", lastList());
   part("main").replaceChildren(...view.nodes);
   scrollTo(0, 0);
   refresh();
@@ -38,16 +41,19 @@ async function refresh() {
   round = new AbortController();
   const { signal } = round;
   const start = performance.now();
+  noteRound();
   try {
     /** @type {import("./api.js").Status} */
     const status = await get("status", signal);
     await view.update(status, signal);
-    if (status.server) showServer(status.server);
-    else showLink("Live", "good", []);
+    part("#devices-tab").setAttribute("href", lastList());
+    showStatus(status);
   } catch (error) {
     if (signal.aborted) return;
-    if (error instanceof Refusal) showLink("Refused", "warn", [error.message]);
-    else showLink("Offline", "bad", ["The gateway does not answer. What you see may be old."]);
+    showTrouble(error);
+    if (!(error instanceof Refusal || error instanceof NoAnswer)) reportError(error);
+    // Each further request would make the browser ask for a password again.
+    if (error instanceof Refusal && error.status === 401) return;
   }
   if (signal.aborted) return;
   // A slow gateway or link is asked less often.
@@ -59,27 +65,7 @@ function refreshIfVisible() {
   if (!document.hidden) refresh();
 }
 
-/** @param {import("./api.js").Server} server */
-function showServer({ version, listen, started, store_error, retention_error, config_error }) {
-  const alerts = [];
-  if (store_error) alerts.push(`Readings are not being stored: ${store_error}`);
-  if (retention_error) alerts.push(`Old readings are not being deleted: ${retention_error}`);
-  if (config_error) alerts.push(`The last reload was refused: ${config_error}`);
-  showLink("Live", "good", alerts);
-  patch(part("#about"), `Gateway ${version} on UDP ${listen.join(", ")}, started `, ago(started));
-}
-
-/**
- * @param {string} label
- * @param {string} tone
- * @param {string[]} alerts
- */
-function showLink(label, tone, alerts) {
-  part("#link").className = `state ${tone}`;
-  patch(part("#link"), label);
-  patch(part("#alerts"), ...alerts.map((text) => el("p", {}, text)));
-}
-
 addEventListener("hashchange", navigate);
+addEventListener("fyber-back", refreshIfVisible);
 document.addEventListener("visibilitychange", refreshIfVisible);
 navigate();

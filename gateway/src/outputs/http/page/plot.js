@@ -1,156 +1,103 @@
-// One plot for each series: a line through the means, and a band over the extremes.
+// One sensor's card: its latest value, a line through the means, and a band over the extremes.
 
+import { brief, scale, verticalAxis } from "./axis.js";
 import { el, note, patch, svg } from "./dom.js";
 import { ago, moment, unit, value } from "./format.js";
 
 /**
  * @typedef {import("./api.js").Point} Point
- * @typedef {import("./api.js").Series} Series
- * @typedef {(value: number) => number} Scale From a value to a percentage of the plot.
+ * @typedef {import("./api.js").Reading} Reading
+ * @typedef {Point & {x: number, y: number, top: number, bottom: number}} Mark
+ *
+ * @typedef {object} Sensor
+ * @property {string} key
+ * @property {?import("./api.js").Series} series Its readings in the range, if it has any.
+ * @property {Reading} latest
+ * @property {Reading} [future] One of its readings that is dated in the future.
+ * @property {{since: number, until: number, lastSeen: number}} span
+ * @property {?number} percent Where the pointer is.
  */
 
 /** A pause this many times the usual one is drawn as a gap. */
 const GAP_FACTOR = 5;
 const DAY_MS = 86_400_000;
-const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
-const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "long" });
 
-export function plotPanel() {
-  const node = el("div", { class: "plots" });
-  /** @type {import("./api.js").SeriesList} */
-  let list = { series: [], complete: true };
-  /** @type {?{plot: number, percent: number}} */
-  let pointer = null;
-
-  function redraw() {
-    const figures = list.series.map((series, index) =>
-      figure(series, index, pointer?.plot === index ? pointer.percent : null),
-    );
-    const remark = list.complete ? "" : "Only the newest readings are drawn: there are too many.";
-    const text = figures.length === 0 ? "No readings in this range." : remark;
-    patch(node, ...figures, text ? note(text) : null);
-  }
-
-  /** @param {PointerEvent} event */
-  function follow({ target, clientX }) {
-    const canvas = target instanceof Element ? target.closest(".canvas") : null;
-    if (!canvas && !pointer) return;
-    const { left, width } = (canvas ?? node).getBoundingClientRect();
-    const percent = (100 * (clientX - left)) / width;
-    pointer = canvas && { plot: Number(canvas.getAttribute("data-plot")), percent };
-    redraw();
-  }
-  node.addEventListener("pointerdown", follow);
-  node.addEventListener("pointermove", follow);
-  node.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && follow(event));
-
-  return {
-    node,
-    redraw,
-    /** @param {import("./api.js").SeriesList} newer */
-    show(newer) {
-      list = newer;
-    },
-  };
-}
-
-/**
- * @param {Series} series
- * @param {number} index
- * @param {?number} pointer
- */
-function figure({ name, latest, points }, index, pointer) {
+/** @param {Sensor} sensor */
+export function figure({ key, series, latest, future, span, percent }) {
   const caption = el(
     "figcaption",
     {},
-    el("bdi", { class: "name" }, name),
-    el("span", { class: points.length > 0 ? "figure" : "text" }, value(latest)),
+    el("bdi", { class: "name" }, latest.name),
+    el("span", { class: typeof latest.value === "string" ? "text" : "figure" }, value(latest)),
   );
   const age = el("p", { class: "note" }, ago(latest.time ?? latest.received));
-  if (points.length === 0) return el("figure", { class: "card" }, caption, age);
+  const attributes = { value: key, class: "small", "aria-label": `${latest.name} as CSV` };
+  const download = series ? el("button", attributes, "CSV") : note("None in this range");
+  const card = el("figure", { class: "card" }, caption, el("div", { class: "bar" }, age, download));
+  const points = series?.points ?? [];
+  const date = future?.time && moment(Date.parse(future.time));
+  const remarks = date ? [note(`A reading dated ${date} is in the future, and is not drawn.`)] : [];
+  if (points.length === 0) {
+    card.append(...remarks);
+    return card;
+  }
 
+  const isSwitch = points.every(({ low, high }) => [low, high].every(isBoolean));
   const times = points.map((point) => Date.parse(point.time));
-  const [first, last] = [Math.min(...times), Math.max(...times)];
-  const isSwitch = typeof latest.value === "boolean";
-  const low = Math.min(...points.map((point) => point.min));
-  const high = Math.max(...points.map((point) => point.max));
-  const levels = isSwitch ? [Math.min(low, 0), Math.max(high, 1)] : roundLevels(low, high);
+  // A state holds for as long as its device is heard from.
+  const heldUntil = isSwitch ? Math.min(span.lastSeen, span.until) : 0;
+  const [first, last] = [Math.min(...times), Math.max(...times, heldUntil)];
   const x = scale(first, last);
-  const y = scale(levels.at(-1) ?? high, levels[0] ?? low);
-  const marks = points.map((point) => ({ ...point, x: x(Date.parse(point.time)) }));
-  const grid = levels.map((level) => ({
-    y: `${y(level)}%`,
-    label: isSwitch ? `${level > 0}` : brief(level),
-  }));
+  const { y, grid } = verticalAxis(points);
+  /** @type {Mark[]} */
+  const marks = points.map((point) => {
+    const [top, bottom] = [y(point.high), y(point.low)];
+    const middle = Math.min(Math.max(y(point.mean), top), bottom);
+    return {
+      ...point,
+      x: x(Date.parse(point.time)),
+      y: isSwitch ? y(point.last) : middle,
+      top,
+      bottom,
+    };
+  });
 
   const canvas = svg(
     "svg",
-    { class: "canvas", "data-plot": index, role: "img", "aria-label": `from ${low} to ${high}` },
-    ...grid.map(({ y }) => svg("line", { x1: 0, x2: "100%", y1: y, y2: y })),
+    { class: "canvas", "data-key": key, role: "img", "aria-label": `A plot of ${latest.name}` },
+    ...grid.map(({ y }) => svg("line", { x1: 0, x2: "100%", y1: `${y}%`, y2: `${y}%` })),
     // Stretched to any width without redrawing. The strokes keep their thickness.
     svg(
       "svg",
       { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
-      ...runs(marks).flatMap((run) => trace(run, y, isSwitch)),
+      ...(isSwitch ? trace(marks, x(last)) : runs(marks).flatMap((run) => trace(run, null))),
     ),
-    ...grid.map(({ y, label }) => svg("text", { x: 0, y, dy: -4 }, label)),
+    ...grid.map(({ y, label }) => svg("text", { x: 0, y: `${y}%`, dy: -4 }, label)),
   );
-  const format = last - first < DAY_MS / 2 && Date.now() - last < DAY_MS / 2 ? CLOCK : DATE;
-  const ends = [first, last].map((time) => el("span", {}, format.format(time)));
-  if (pointer !== null) {
-    const distance = (/** @type {{x: number}} */ mark) => Math.abs(mark.x - pointer);
+  if (percent !== null) {
+    const distance = (/** @type {Mark} */ mark) => Math.abs(mark.x - percent);
     const nearest = marks.reduce((best, mark) => (distance(mark) < distance(best) ? mark : best));
-    canvas.append(svg("circle", { cx: `${nearest.x}%`, cy: `${y(nearest.mean)}%`, r: 4 }));
-    patch(age, describePoint(nearest, latest.unit));
+    const mark = (isSwitch && marks.findLast((it) => it.x <= percent)) || nearest;
+    canvas.append(svg("circle", { cx: `${mark.x}%`, cy: `${mark.y}%`, r: 4 }));
+    // Well after a change, only the state that it left matters.
+    const isHeld = isSwitch && percent - mark.x > 1;
+    const point = isHeld ? { ...mark, low: mark.last, high: mark.last } : mark;
+    patch(age, describePoint(point, latest.unit));
   }
-  return el(
-    "figure",
-    { class: "card" },
-    caption,
-    age,
-    canvas,
-    el("div", { class: "axis" }, ...ends),
-  );
+  const isToday = span.until - first < DAY_MS / 2;
+  const ends = [first, last].map((time) => el("span", {}, (isToday ? CLOCK.format : moment)(time)));
+  card.append(canvas, el("div", { class: "axis" }, ...ends), ...remarks);
+  return card;
 }
 
-/**
- * Halved first, since the difference of two large values could overflow.
- * @param {number} start
- * @param {number} end
- * @returns {Scale}
- */
-function scale(start, end) {
-  const span = end / 2 - start / 2;
-  return (value) => (span === 0 ? 50 : Math.round(1e4 * ((value / 2 - start / 2) / span)) / 100);
-}
-
-/**
- * A few round values that enclose `low` and `high`.
- * @param {number} low
- * @param {number} high
- */
-function roundLevels(low, high) {
-  const rough = (high - low) / 3;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
-  const [bottom, top] = [Math.floor(low / step), Math.ceil(high / step)];
-  const isUsable = [bottom * step, top * step].every(Number.isFinite) && top - bottom <= 6;
-  if (!isUsable || top === bottom) return low === high ? [low] : [low, high];
-  return Array.from({ length: top - bottom + 1 }, (_, index) => (bottom + index) * step);
-}
-
-/**
- * Without the stray digits that arithmetic leaves.
- * @param {number} number
- * @param {number} [digits]
- */
-function brief(number, digits = 12) {
-  return `${Number(number.toPrecision(digits))}`;
+/** @param {unknown} value */
+function isBoolean(value) {
+  return typeof value === "boolean";
 }
 
 /**
  * Splits `marks` where the device was silent, so that no line is drawn through an outage.
- * @template {{x: number}} Mark
  * @param {Mark[]} marks
  */
 function runs(marks) {
@@ -166,19 +113,20 @@ function runs(marks) {
 }
 
 /**
- * @param {(Point & {x: number})[]} run
- * @param {Scale} y
- * @param {boolean} isSwitch
+ * @param {Mark[]} run
+ * @param {?number} heldUntil For a switch, which is drawn in steps.
  */
-function trace(run, y, isSwitch) {
-  const steps = run.map(({ x, mean }, index) => {
-    if (index === 0) return `M${x} ${y(mean)}h0`;
-    return isSwitch ? `H${x}V${y(mean)}` : `L${x} ${y(mean)}`;
+function trace(run, heldUntil) {
+  const steps = run.map(({ x, y, top, bottom }, index) => {
+    const start = index === 0 ? `M${x} ${y}h0` : "";
+    if (heldUntil === null) return start || `L${x} ${y}`;
+    return `${start}H${x}V${top}V${bottom}V${y}`;
   });
-  const top = run.map(({ x, max }) => `${x} ${y(max)}`);
-  const bottom = run.map(({ x, min }) => `${x} ${y(min)}`).reverse();
-  const isThinned = run.some((point) => point.count > 1);
-  const isDot = run[0]?.x === run.at(-1)?.x;
+  if (heldUntil !== null) steps.push(`H${heldUntil}`);
+  const top = run.map(({ x, top }) => `${x} ${top}`);
+  const bottom = run.map(({ x, bottom }) => `${x} ${bottom}`).reverse();
+  const isThinned = heldUntil === null && run.some((point) => point.count > 1);
+  const isDot = run[0]?.x === (heldUntil ?? run.at(-1)?.x);
   return [
     isThinned ? svg("path", { class: "band", d: `M${[...top, ...bottom].join("L")}Z` }) : null,
     svg("path", { class: isDot ? "line dot" : "line", d: steps.join("") }),
@@ -189,7 +137,11 @@ function trace(run, y, isSwitch) {
  * @param {Point} point
  * @param {?string} senml
  */
-function describePoint({ time, mean, min, max }, senml) {
-  const amount = min === max ? `${min}` : `${min} to ${max}, mean ${brief(mean, 6)}`;
-  return `${amount} ${unit(senml)} · ${moment(Date.parse(time))}`;
+function describePoint({ time, mean, low, high }, senml) {
+  let amount = low === high ? `${low}` : `${low} to ${high}`;
+  // The mean of switches or of large integers would say nothing, or something false.
+  if (low !== high && typeof low === "number" && typeof high === "number") {
+    amount += `, mean ${brief(mean, high / 1000 - low / 1000)}`;
+  }
+  return `${[amount, unit(senml)].join(" ").trim()} · ${moment(Date.parse(time))}`;
 }

@@ -79,3 +79,11 @@ fn filters_and_searches_find_what_an_operator_means() {
         assert_eq!(column(&page["devices"], "name"), names, "{query}");
     }
 }
+
+#[test]
+fn a_page_says_where_it_is_and_the_status_counts_firmware() {
+    let site = Site::new();
+    let page = site.get("/api/v1/devices?after=PUMP");
+    assert_eq!([&page["skipped"], &page["total"]], [2, 4]);
+    assert_eq!(site.get("/api/v1/status")["firmware"], json!({ "Frost 1.2": 1 }));
+}

@@ -105,3 +105,17 @@ fn a_token_fails_once_it_is_revoked_and_no_backup_has_any() {
     }
     assert_eq!(site.ask("GET /health", &[&token], "").status, 200);
 }
+
+#[test]
+fn a_token_is_told_what_it_may_do() {
+    let mut site = Site::new();
+    let named = site.named("site", Some("site=02"), &[Scope::Deploy]);
+    let [reader, sender] = ["http-read.token", "http.token"].map(|file| site.bearer(file));
+    let rights = [reader, sender, named].map(|token| site.call_as(&token, "GET token", "").json());
+    let expected = serde_json::json!([
+        { "may_command": false, "may_manage": false, "scopes": [], "tag": null },
+        { "may_command": true, "may_manage": false, "scopes": [], "tag": null },
+        { "may_command": true, "may_manage": true, "scopes": ["deploy"], "tag": "site=02" },
+    ]);
+    assert_eq!(serde_json::json!(rights), expected);
+}
