@@ -1,5 +1,9 @@
 # shellcheck shell=bash
-# Builds a release and today's code in the same way, for scripts/check-compatibility.
+# Builds a release and today's code in the same way, for scripts/check-compatibility and bench-gateway.
+
+# Oldest first.
+# shellcheck disable=SC2034 # The scripts use it.
+readonly RELEASES=(cc4939193e046354548026bb052e7896cf03e770)
 
 # unpack COMMIT: sets `release` to its short name, and puts its sources in `released`/source.
 unpack() {
