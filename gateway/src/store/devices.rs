@@ -65,28 +65,36 @@ pub(super) fn load_with_boots(db: &Db, row: DeviceRow) -> SqlResult<(Device, Boo
 /// Those that can be read of the devices with these `rows` or these `tickets`.
 pub(super) fn load_many(
     db: &Db,
-    mut rows: Vec<DeviceRow>,
-    mut tickets: Vec<[u8; 8]>,
-) -> SqlResult<Vec<(Device, Boots)>> {
-    fn gather(db: &Db, sql: &str, keys: &mut Vec<impl ToCell + Ord>) -> SqlResult<Partial> {
-        keys.sort_unstable();
-        keys.dedup();
-        let mut all = Partial::default();
-        db.among(sql, (), keys, |row| {
-            if let Ok((device, boots)) = all.entry(row.get(0)?).or_insert(Ok(Default::default())) {
-                let read = add(device, row).and_then(|()| read_boots(row).map(|it| *boots = it));
-                read.or_else(|error| row.get(0).map(|id| drop(all.insert(id, Err(error)))))?;
-            }
-            Ok(())
-        })?;
-        Ok(all)
-    }
-    type Partial = foldhash::HashMap<DeviceRow, SqlResult<(Option<Device>, Boots)>>;
+    rows: Vec<DeviceRow>,
+    tickets: Vec<[u8; 8]>,
+) -> SqlResult<impl Iterator<Item = (Device, Boots)>> {
+    let by_row = load_among(db, select_with_boots!("WHERE d.id IN (..)"), rows)?;
+    let by_ticket = load_among(db, select_with_boots!("WHERE t.id IN (..)"), tickets)?;
+    Ok(by_row.into_iter().chain(by_ticket))
+}
 
-    let by_row = gather(db, select_with_boots!("WHERE d.id IN (..)"), &mut rows)?;
-    let sql = select_with_boots!("WHERE d.id IN (SELECT device FROM tickets WHERE id IN (..))");
-    let all = by_row.into_values().chain(gather(db, sql, &mut tickets)?.into_values());
-    Ok(all.flatten().filter_map(|(device, boots)| Some((device?, boots))).collect())
+fn load_among(
+    db: &Db,
+    sql: &str,
+    mut keys: Vec<impl ToCell + Ord>,
+) -> SqlResult<Vec<(Device, Boots)>> {
+    keys.sort_unstable();
+    keys.dedup();
+    let mut found = foldhash::HashMap::<DeviceRow, (Option<Device>, Boots)>::default();
+    let mut unreadable = Vec::new();
+    db.among(sql, (), &keys, |row| {
+        let id = row.get(0)?;
+        let (device, boots) = found.entry(id).or_default();
+        match add(device, row).and_then(|()| read_boots(row)) {
+            Ok(read) => *boots = read,
+            Err(_) => unreadable.push(id),
+        }
+        Ok(())
+    })?;
+    for id in unreadable {
+        found.remove(&id);
+    }
+    Ok(found.into_values().filter_map(|(device, boots)| Some((device?, boots))).collect())
 }
 
 fn read_boots(row: &dyn Row) -> SqlResult<Boots> {

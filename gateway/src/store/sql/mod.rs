@@ -298,6 +298,9 @@ impl Db {
         keys: &[impl ToCell],
         mut read: impl FnMut(&dyn Row) -> SqlResult<T>,
     ) -> SqlResult<Vec<T>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
         let (fixed, width) = (params.cells(), if keys.len() == 1 { 1 } else { 64 });
         let list: Vec<_> =
             (1..=width).map(|at| format!("?{}", fixed.as_ref().len() + at)).collect();
