@@ -17,6 +17,7 @@ const ROUNDS: usize = 300;
 /// A fleet whose devices report in turn, in a scattered order.
 struct Fleet {
     store: Store,
+    first_device: u64,
     stored: u64,
 }
 
@@ -25,13 +26,17 @@ impl Fleet {
         let path = folder.join(name);
         std::fs::write(&path, "").unwrap();
         Store::create(&path).unwrap();
-        let mut store = Store::open(&path).unwrap();
+        Self::enrol(Store::open(&path).unwrap(), 0)
+    }
+
+    fn enrol(mut store: Store, first_device: u64) -> Self {
         let one = |n: u64| Enrolment {
             id: DeviceId(u128::from(n).to_le_bytes()),
             ..enrolment(&n.to_string(), 0)
         };
-        store.enrol(&(0..DEVICES).map(one).collect::<Vec<_>>(), false, at(NOW)).unwrap();
-        Self { store, stored: 0 }
+        let all: Vec<_> = (first_device..first_device + DEVICES).map(one).collect();
+        store.enrol(&all, false, at(NOW)).unwrap();
+        Self { store, first_device, stored: 0 }
     }
 
     /// Ten million readings take ten days.
@@ -43,7 +48,8 @@ impl Fleet {
     fn commit(&mut self, count: u64) -> Cost {
         let now = self.now();
         let job = |n: u64| {
-            let (device, number) = (DeviceRow((n * 7919 % DEVICES) as i64 + 1), n / DEVICES);
+            let device = DeviceRow((self.first_device + n * 7919 % DEVICES) as i64 + 1);
+            let number = n / DEVICES;
             let one = reading("temperature", Value::Float(n as f64 / 7.0), Some(now));
             let query = batch(device, u64::MAX / 3, number, number, vec![one]);
             super::job(now, query)
@@ -111,6 +117,34 @@ fn ten_million_readings() {
         let time = timed(|| found = fetch(&reader, query).len());
         println!("one device, {name}: {found} readings in {time:?}");
     }
+}
+
+/// The two setups take turns, so that both meet the same machine and the same tables.
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "a benchmark, for scripts/bench-gateway"]
+fn one_gateway_and_two() {
+    const TURNS: u64 = 10;
+    const COMMITS: u64 = 30;
+    let database = test_database().expect("FYBER_TEST_DATABASE is not set");
+    let connect = || Store::shared(&database, Path::new(""));
+    connect().install(&seeds(), None, || Ok(())).unwrap();
+    let mut fleets = [0, DEVICES].map(|first_device| Fleet::enrol(connect(), first_device));
+    let mut turn = |gateways: usize| {
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            for fleet in &mut fleets[..gateways] {
+                scope.spawn(|| (0..COMMITS).for_each(|_| _ = fleet.commit(PER_COMMIT)));
+            }
+        });
+        start.elapsed()
+    };
+    turn(2);
+    let (alone, together): (Vec<_>, Vec<_>) = (0..TURNS).map(|_| (turn(1), turn(2))).unzip();
+    let each = TURNS * COMMITS * PER_COMMIT;
+    assert_eq!(connect().reading_count().unwrap(), 3 * each + 2 * COMMITS * PER_COMMIT);
+    let rate = |turns: Vec<Duration>| each as f64 / turns.iter().sum::<Duration>().as_secs_f64();
+    println!(r#"{{"one_gateway":{:.0},"two_gateways":{:.0}}}"#, rate(alone), 2.0 * rate(together));
 }
 
 #[test]
