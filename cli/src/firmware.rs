@@ -14,6 +14,7 @@ const UPPER_ADDRESS: u8 = 4;
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Board {
     /// nRF52840 DK
+    #[value(alias = "cellular")]
     Nrf52840,
     /// Nucleo STM32F429ZI
     Stm32f429,

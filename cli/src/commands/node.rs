@@ -96,7 +96,7 @@ pub(super) struct Node {
     /// Print each command and setting with an id, and wait for the input line that replies to it
     #[arg(long)]
     replies: bool,
-    /// Fail a command, or reject a setting, that has had no reply for this long
+    /// The longest wait for a reply; the command then ends as unknown, and a setting stays pending
     #[arg(long, value_name = "S", default_value = "300", value_parser = parse_duration, requires = "replies")]
     reply_timeout: Duration,
     /// The zone of times that name none, such as Europe/Berlin or -05:00 [default: UTC]

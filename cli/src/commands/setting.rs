@@ -45,7 +45,7 @@ pub(super) enum Action {
         #[arg(long)]
         state: Option<SettingState>,
     },
-    /// Show the values as they were set; of two for one key, the lower wins
+    /// Show the values as they were set; of two for one key, the one further down wins
     Rules,
 }
 

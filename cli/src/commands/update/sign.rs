@@ -16,7 +16,7 @@ use crate::console::{self, Console};
 pub(crate) struct Sign {
     /// The firmware, as ELF or Intel HEX
     image: PathBuf,
-    /// Take any file as it is, for `fyber node --image`
+    /// Take any file as it is, as for `fyber node --image` or a bootloader with its own header
     #[arg(long)]
     raw: bool,
     /// The private key that `fyber update keygen` wrote
