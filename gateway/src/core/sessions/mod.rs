@@ -7,6 +7,7 @@ mod last_call;
 mod records;
 mod services;
 mod session;
+mod slots;
 mod table;
 
 use fyber_proto::ConnectionId;

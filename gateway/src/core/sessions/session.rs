@@ -20,7 +20,7 @@ use crate::core::sensors::SensorTable;
 use crate::core::terms::Terms;
 use crate::core::transfer::Wanted;
 
-/// There may be millions, so a session at rest is one allocation, and a small one.
+/// There may be millions, so a session at rest is small, and has no allocation of its own.
 pub(super) struct Session {
     pub(super) reference: SessionRef,
     pub(super) channel: Channel<InlineSecret>,
@@ -38,10 +38,10 @@ pub(super) struct Session {
 }
 
 impl Session {
-    /// It stays in its box, so that no copy of its keys is left behind.
-    pub(super) fn new(slot: u32, confirmed: Confirmed) -> Box<Self> {
+    /// It gets its keys once it is in `place`, so that no copy of them is left behind.
+    pub(super) fn begin_in(place: &mut Option<Self>, slot: u32, confirmed: Confirmed) -> &Self {
         let Confirmed { serial, established, terms, peer, limits } = confirmed;
-        let mut session = Box::new(Self {
+        let session = place.insert(Self {
             reference: SessionRef { slot, serial },
             channel: Channel::vacant(),
             rekey_secret: InlineSecret::default(),

@@ -1,9 +1,11 @@
 //! The live sessions: at most one for each device.
 
+use std::ops::Range;
+
 use fyber_proto::wire::frame::Status;
-use slab::Slab;
 
 use super::session::Session;
+use super::slots::Slots;
 use crate::core::clock::Now;
 use crate::core::handshakes::Confirmed;
 use crate::core::ids::{DeviceRow, SessionIndex, SessionRef};
@@ -22,57 +24,26 @@ pub(super) struct Table {
     swept_until: usize,
 }
 
-#[derive(Default)]
-pub(super) struct Slots(Slab<Box<Session>>);
-
-impl Slots {
-    pub(super) fn at(&mut self, slot: u32) -> Option<&mut Session> {
-        self.0.get_mut(slot as usize).map(|session| &mut **session)
-    }
-
-    /// Reads public fields from all over a session.
-    pub(super) fn touch(&self, slot: u32) -> u64 {
-        self.0.get(slot as usize).map_or(0, |session| {
-            let Session { reference, channel, stream, terms, peer, status, .. } = &**session;
-            let bytes = channel.id().0[0] ^ stream.0[0] ^ status.0 ^ peer.path.socket as u8;
-            reference.serial.0
-                ^ (terms.device.0 ^ terms.name.len() as i64) as u64
-                ^ u64::from(bytes)
-        })
-    }
-
-    pub(super) fn get(&self, SessionRef { slot, serial }: SessionRef) -> Option<&Session> {
-        let session = self.0.get(slot as usize)?;
-        (session.reference.serial == serial).then_some(session)
-    }
-
-    pub(super) fn get_mut(&mut self, reference: SessionRef) -> Option<&mut Session> {
-        self.at(reference.slot).filter(|session| session.reference.serial == reference.serial)
-    }
-}
-
 impl Table {
     pub(super) fn len(&self) -> usize {
-        self.slots.0.len()
+        self.slots.len()
     }
 
     pub(super) fn insert(&mut self, confirmed: Confirmed) -> SessionRef {
         // SECURITY: A new session ends the device's last, whose keys may have been stolen.
         self.end(confirmed.terms.device);
-        let vacant = self.slots.0.vacant_entry();
-        let session = Session::new(vacant.key() as u32, confirmed);
-        let reference = session.reference;
-        self.index.by_device.insert(session.terms.device, reference);
-        self.index.by_connection.insert(session.channel.id(), reference.slot);
-        vacant.insert(session);
-        reference
+        let session = self.slots.insert(confirmed);
+        self.index.by_device.insert(session.terms.device, session.reference);
+        self.index.by_connection.insert(session.channel.id(), session.reference.slot);
+        session.reference
     }
 
     fn end(&mut self, device: DeviceRow) {
         if let Some(reference) = self.index.by_device.remove(device)
-            && let Some(session) = self.slots.0.try_remove(reference.slot as usize)
+            && let Some(session) = self.slots.get(reference)
         {
             self.index.by_connection.remove(&session.channel.id());
+            self.slots.remove(reference.slot);
         }
     }
 
@@ -99,30 +70,30 @@ impl Table {
 
     /// Ends some of the sessions whose nodes have not come back.
     pub(super) fn sweep(&mut self, now: Now) {
-        let start = if self.swept_until < self.slots.0.capacity() { self.swept_until } else { 0 };
+        let start = if self.swept_until < self.slots.capacity() { self.swept_until } else { 0 };
         self.swept_until = start + SLOTS_PER_SWEEP;
-        for slot in start..self.swept_until.min(self.slots.0.capacity()) {
-            if let Some(session) = self.slots.0.get(slot)
-                && session.terms.is_abandoned(now)
-            {
-                self.end(session.terms.device);
-            }
-        }
+        self.retain(start..self.swept_until, |session| !session.terms.is_abandoned(now));
     }
 
     /// Ends the sessions that a new policy would not have allowed.
     pub(super) fn apply(&mut self, now: Now, policy: &Policy, has_new_key: bool) {
-        self.slots.0.retain(|_, session| {
+        self.retain(0..self.slots.capacity(), |session| {
             if has_new_key {
                 session.status = session.status.with(Status::KEYS, true);
             }
             session.terms.follow_intervals(now, policy);
-            let goes_on = session.terms.suit_policy(policy);
-            if !goes_on {
-                self.index.by_connection.remove(&session.channel.id());
-                self.index.by_device.remove(session.terms.device);
-            }
-            goes_on
+            session.terms.suit_policy(policy)
         });
+    }
+
+    fn retain(&mut self, slots: Range<usize>, mut goes_on: impl FnMut(&mut Session) -> bool) {
+        for slot in slots {
+            if let Some(session) = self.slots.at(slot as u32)
+                && !goes_on(session)
+            {
+                let device = session.terms.device;
+                self.end(device);
+            }
+        }
     }
 }

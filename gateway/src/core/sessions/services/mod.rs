@@ -18,7 +18,7 @@ use fyber_proto::handshake::Features;
 use fyber_proto::wire::call::{Request, Response};
 
 use super::session::Session;
-use super::table::Slots;
+use super::slots::Slots;
 use crate::core::context::Context;
 use crate::core::drops::DropReason;
 use crate::core::ids::CallRef;
