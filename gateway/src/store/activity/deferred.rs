@@ -19,7 +19,7 @@ use crate::store::{Store, readings};
 const BUSY: usize = 256;
 /// The sweep goes round the fleet once for this many readings, or sooner.
 const ROUND: usize = 160_000;
-const MOST_COMMITS_IN_A_ROUND: usize = 40;
+const MOST_COMMITS_IN_A_ROUND: usize = 100;
 const IDLE_STEPS_IN_A_ROUND: usize = 4;
 
 /// Losing it is safe: [`tail::settle`] then does the work, but for new addresses.

@@ -157,7 +157,7 @@ fn the_tail_stays_short_and_ends_with_the_load() {
     let start =
         |it: &Twins| it.busy.db.value::<u64>("SELECT last_counted FROM unsettled", ()).unwrap();
     let first = start(&twins);
-    (0..45).for_each(|_| twins.commit(300));
+    (0..105).for_each(|_| twins.commit(300));
     assert!(start(&twins) > first);
     twins.assert_shown_alike(&twins.open());
 
