@@ -160,6 +160,21 @@ test("a reader who declines to give a token stays signed in", async (context) =>
   });
 });
 
+test("a gateway that hangs is offline within five seconds of the page's clock", () =>
+  visit("#", {}, async (page) => {
+    await page.clock.pauseAt(Date.now() + 3_600_000);
+    await page.reload();
+    await page.getByText("Live", { exact: true }).waitFor();
+    process.kill(gateway.pid ?? Number.NaN, "SIGSTOP");
+    try {
+      await page.clock.runFor(5000);
+      // The clock stands still, so no later timer can bring this about.
+      await page.getByText("Offline").waitFor();
+    } finally {
+      process.kill(gateway.pid ?? Number.NaN, "SIGCONT");
+    }
+  }));
+
 test("a gateway that hangs or stops is reported where the user is looking", () =>
   visit("#device=sleeper", { viewport: { width: 700, height: 400 } }, async (page) => {
     await page.getByText("Pending: 54").waitFor();

@@ -33,51 +33,44 @@ export function fyber(folder, args, input = "") {
 }
 
 /**
- * Serves the gateway in `folder` on free loopback ports.
- * @param {string} folder
+ * Starts `fyber` with its status page, and returns once its log matches `ready`.
+ * @param {string[]} args
+ * @param {RegExp} ready What its group captures is returned as `found`.
  */
-export async function serve(folder) {
-  const addresses = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"];
-  const child = spawn(FYBER, ["serve", "--dir", join(folder, "gateway"), ...addresses]);
+async function start(args, ready) {
+  const child = spawn(FYBER, [...args, "--http", "127.0.0.1:0"]);
   const exited = once(child, "exit");
-  process.on("exit", () => child.kill());
-  let log = "";
-  /** @type {string} */
-  const udp = await new Promise((resolve, reject) => {
-    child.stderr.on("data", (text) => {
-      log += text;
-      const address = /listening on (\S+)\n/.exec(log)?.[1];
-      if (address) resolve(address);
-    });
-    exited.then(() => reject(new Error(log)), reject);
-  });
-  const stop = () => {
-    child.kill();
-    return exited;
-  };
-  return { udp, url: /http:\S+/.exec(log)?.[0] ?? "", pid: child.pid, stop };
-}
-
-/** Runs `fyber demo` with its status page. */
-export async function startDemo() {
-  const child = spawn(FYBER, ["demo", "--http", "127.0.0.1:0"]);
-  const exited = once(child, "exit");
-  process.on("exit", () => child.kill("SIGINT"));
-  let log = "";
-  /** @type {string} */
-  const tokenFile = await new Promise((resolve, reject) => {
-    child.stderr.on("data", (text) => {
-      log += text;
-      const file = /the token in (.+)\.\n/.exec(log)?.[1];
-      if (file) resolve(file);
-    });
-    exited.then(() => reject(new Error(log)), reject);
-  });
   const stop = () => {
     child.kill("SIGINT");
     return exited;
   };
-  return { url: /http:\S+/.exec(log)?.[0] ?? "", tokenFile, stop };
+  process.on("exit", stop);
+  let log = "";
+  /** @type {string} */
+  const found = await new Promise((resolve, reject) => {
+    child.stderr.on("data", (text) => {
+      log += text;
+      const captured = ready.exec(log)?.[1];
+      if (captured) resolve(captured);
+    });
+    exited.then(() => reject(new Error(log)), reject);
+  });
+  return { found, url: /http:\S+/.exec(log)?.[0] ?? "", pid: child.pid, stop };
+}
+
+/**
+ * Serves the gateway in `folder` on free loopback ports.
+ * @param {string} folder
+ */
+export async function serve(folder) {
+  const args = ["serve", "--dir", join(folder, "gateway"), "--listen", "127.0.0.1:0"];
+  const { found: udp, ...gateway } = await start(args, /listening on (\S+)\n/);
+  return { udp, ...gateway };
+}
+
+export async function startDemo() {
+  const { found: tokenFile, ...demo } = await start(["demo"], /the token in (.+)\.\n/);
+  return { tokenFile, ...demo };
 }
 
 export function launchBrowser() {

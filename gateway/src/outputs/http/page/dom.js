@@ -131,3 +131,13 @@ export function table(columns, rows, ifEmpty) {
     el("tbody", {}, ...rows.map((row) => el("tr", {}, ...cells(row)))),
   );
 }
+
+/**
+ * Puts in a list's address where each page after the first begins, up to the one to show.
+ * @param {URLSearchParams} address
+ * @param {string[]} cursors
+ */
+export function setCursors(address, cursors) {
+  address.delete("after");
+  for (const cursor of cursors) address.append("after", cursor);
+}

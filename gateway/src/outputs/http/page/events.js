@@ -1,7 +1,7 @@
 // What has happened in the fleet, and what operators have done, newest first.
 
 import { get } from "./api.js";
-import { el, link, onButton, patch, state, table } from "./dom.js";
+import { el, link, onButton, patch, setCursors, state, table } from "./dom.js";
 import { ago } from "./format.js";
 
 const PAGE_SIZE = "50";
@@ -37,8 +37,7 @@ export function eventsView(parameters, refresh) {
   onButton(section, ({ name, value }) => {
     const cursors = parameters.getAll("after");
     const wanted = { newer: cursors.slice(0, -1), older: [...cursors, value] }[name] ?? [];
-    parameters.delete("after");
-    for (const cursor of wanted) parameters.append("after", cursor);
+    setCursors(parameters, wanted);
     if (name === "problems") {
       parameters.has(name) ? parameters.delete(name) : parameters.set(name, "true");
     }

@@ -2,7 +2,7 @@
 // fleet. The address holds the filters and the page, so that a reload and Back keep them.
 
 import { get } from "./api.js";
-import { el, link, note, onButton, patch, table } from "./dom.js";
+import { el, link, note, onButton, patch, setCursors, table } from "./dom.js";
 import { count, health, seen } from "./format.js";
 
 /**
@@ -34,10 +34,9 @@ export function deviceList(address, changed) {
 
   const filters = () => [...address].filter(([key]) => FILTERS.includes(key));
 
-  /** @param {string[]} cursors Where each page after the first begins, up to the one to show. */
+  /** @param {string[]} cursors */
   function turnTo(cursors) {
-    address.delete("after");
-    for (const cursor of cursors) address.append("after", cursor);
+    setCursors(address, cursors);
     next.disabled = true;
     changed();
   }
@@ -101,9 +100,7 @@ export function deviceList(address, changed) {
     const page = await get("devices", signal, query);
     // The devices of this page may have ceased to match.
     if (page.devices.length === 0 && address.has("after")) {
-      const cursors = address.getAll("after").slice(0, page.total > 0 ? -1 : 0);
-      address.delete("after");
-      for (const cursor of cursors) address.append("after", cursor);
+      setCursors(address, address.getAll("after").slice(0, page.total > 0 ? -1 : 0));
       return fetchPage(signal);
     }
     return page;
