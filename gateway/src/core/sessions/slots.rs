@@ -2,6 +2,7 @@
 //!
 //! They are kept in pages that never move, so no copy of a key is left behind. An allocation for
 //! each would do that too, but cost a sixth more memory, and one more cache miss for each record.
+//! A page is never given back: what an ended session leaves is for the next.
 
 use super::session::Session;
 use crate::core::handshakes::Confirmed;

@@ -71,7 +71,7 @@ impl Table {
     /// Ends some of the sessions whose nodes have not come back.
     pub(super) fn sweep(&mut self, now: Now) {
         let start = if self.swept_until < self.slots.capacity() { self.swept_until } else { 0 };
-        self.swept_until = start + SLOTS_PER_SWEEP;
+        self.swept_until = self.slots.capacity().min(start + SLOTS_PER_SWEEP);
         self.retain(start..self.swept_until, |session| !session.terms.is_abandoned(now));
     }
 

@@ -69,6 +69,14 @@ impl Tail {
         Ok(tail)
     }
 
+    /// The time up to which `activity` has every sighting.
+    pub(in crate::store) fn complete_until(db: &Db, now: i64) -> SqlResult<i64> {
+        let Some(after) = start(db)? else { return Ok(now) };
+        let sql = "SELECT received FROM readings WHERE id > ? ORDER BY id LIMIT 1";
+        let first = db.first(sql, [after], |row| Ok(row.get(0).unwrap_or(now)))?;
+        Ok(first.map_or(now, |received| now.min(received)))
+    }
+
     /// When a device was last seen and how many readings it has had, given what its row says.
     pub(in crate::store) fn complete(
         &self,

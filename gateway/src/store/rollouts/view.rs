@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use super::{Rollout, places, review};
 use crate::UpdateState::{Downloading, Failed, Installing, Reverted, Unsupported, Waiting};
 use crate::name::fold;
+use crate::store::activity::Tail;
 use crate::store::sql::{Conditions, Db, Row, SqlResult};
 use crate::store::{Store, damaged};
 use crate::time::millis;
@@ -153,7 +154,8 @@ fn each_member(
     now: Timestamp,
     mut visit: impl FnMut(UpdateInfo),
 ) -> SqlResult<()> {
-    let params = (now.unix_millis() - millis(rollout.silence), &rollout.version);
+    let known_until = Tail::complete_until(db, now.unix_millis())?;
+    let params = (known_until.saturating_sub(millis(rollout.silence)), &rollout.version);
     let visible = Conditions::after(params).visible(db, "d.id");
     // Hiding the version from its index makes the range lead.
     let (version, visible) = match among {

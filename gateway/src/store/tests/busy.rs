@@ -167,6 +167,24 @@ fn the_tail_stays_short_and_ends_with_the_load() {
 }
 
 #[test]
+fn a_crash_in_the_middle_of_a_round_changes_no_answer() {
+    let mut twins = Twins::new(7);
+    let lags = |twins: &Twins, page: i64| {
+        let sql = "SELECT sum(stored) FROM activity WHERE device / 128 = ?";
+        twins.busy.db.value::<u64>(sql, [page]) != twins.calm.db.value(sql, [page])
+    };
+    while lags(&twins, 2) {
+        twins.commit(300);
+    }
+    assert!(lags(&twins, 4));
+    twins.busy = twins.open();
+    twins.assert_shown_alike(&twins.busy);
+    twins.commit(300);
+    twins.busy.settle().unwrap();
+    twins.assert_settled_alike(&twins.busy);
+}
+
+#[test]
 fn a_restart_a_backup_and_a_salvage_settle_the_tail() {
     let twins = Twins::new(3);
     let [backup, salvaged] = ["backup", "salvaged"].map(|it| empty_file(twins.folder.path(), it));
@@ -206,18 +224,30 @@ fn a_device_that_is_erased_meanwhile_gets_no_more_readings() {
 }
 
 #[test]
-fn a_device_whose_row_lags_is_not_taken_for_silent() {
+fn a_device_is_taken_for_silent_if_it_is_and_not_if_its_row_lags() {
     let mut store = with_fleet(Store::in_memory().unwrap());
     let all = || (1..=DEVICES as i64).map(DeviceRow);
     let describe = |device| Describe { device, firmware: "1".into(), interval_seconds: Some(1) };
     ask_all(&mut store, NOW, all().map(describe));
-    for second in 0..8 {
-        let batches = all().map(|device| Batch { device, ..numbered(1, 0, second..second + 1) });
-        ask_all(&mut store, NOW + 1000 * second as i64, batches);
+    let rollout = "INSERT INTO rollouts VALUES ('2', 'paused', NULL, 0, 0, 9, 9, 9, 2000);
+        INSERT INTO updates (device, version, state, since) SELECT id, '2', 'installing', 0 FROM devices";
+    spoil(&store, rollout);
+    let mut silent_in_rollout = 0;
+    // The tail begins where the last round did, so it takes two to pass the first seconds.
+    for second in 0..210 {
+        let now = NOW + 1000 * second as i64;
+        let speaking = all().filter(|&device| device != A || second == 0);
+        let batch = |device| Batch { device, ..numbered(1, 0, second..second + 1) };
+        ask_all(&mut store, now, speaking.map(batch));
         store.changes().unwrap();
+        silent_in_rollout = store.rollout("2", at(now)).unwrap().silent;
+        assert!(silent_in_rollout <= 1);
     }
     assert!(is_unsettled(&store));
-    assert_eq!(texts(&store, "SELECT detail FROM event_log WHERE kind = 'overdue'"), [""; 0]);
+    assert_eq!(silent_in_rollout, 1);
+    let overdue = "SELECT name FROM devices WHERE id IN (SELECT device FROM overdue)";
+    assert_eq!(texts(&store, overdue), [name(0)]);
+    assert_eq!(texts(&store, "SELECT detail FROM event_log WHERE kind = 'overdue'").len(), 1);
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use super::*;
+use crate::store::sql::Db;
 
 pub(super) fn awkward_values() -> Vec<Value> {
     let floats = [0.0, -0.0, 1.0, 45.93, 5e-324, f64::MAX, 9_007_199_254_740_992.0];
@@ -165,4 +166,41 @@ fn one_query_plots_any_sensor() {
     let sql = "SELECT numeric_value FROM named_readings ORDER BY id";
     let found = store.db.all(sql, (), |row| row.get::<Option<f64>>(0)).unwrap();
     assert_eq!(found, [Some(-3.0), Some(0.5), Some(1.0), None]);
+}
+
+#[test]
+fn the_query_of_the_released_manual_still_works() {
+    let mut store = store();
+    ask(&mut store, NOW, numbered(1, 7, 7..8));
+    let sql = "SELECT name, CAST(value AS TEXT), unit FROM named_readings WHERE device = 'a'";
+    let found = store.db.all(sql, (), |row| row.unpack::<(String, String, Option<String>)>());
+    assert_eq!(found, Ok(vec![("n".into(), "7".into(), None)]));
+}
+
+#[test]
+fn every_released_column_is_still_there_for_the_users_sql() {
+    let columns = |db: &Db| {
+        let sql = match db.as_sqlite() {
+            Some(_) => {
+                "SELECT t.name || '.' || c.name || ' ' || c.type
+                 FROM sqlite_schema t, pragma_table_info(t.name) c"
+            }
+            None => {
+                "SELECT table_name || '.' || column_name || ' ' || data_type
+                 FROM information_schema.columns WHERE table_schema = current_schema()"
+            }
+        };
+        db.all(sql, (), |row| row.get::<String>(0)).unwrap()
+    };
+    let mut missing = if test_database().is_some() {
+        columns(&Store::shared(&database_of_version_1(), Path::new("")).db)
+    } else {
+        let db = Db::new(rusqlite::Connection::open_in_memory().unwrap());
+        db.script(include_str!("../sqlite/v1.sql")).unwrap();
+        columns(&db)
+    };
+    let today = columns(&blank().db);
+    assert!(missing.iter().any(|column| column.starts_with("named_readings.value")));
+    missing.retain(|column| !today.contains(column));
+    assert_eq!(missing, [""; 0]);
 }
