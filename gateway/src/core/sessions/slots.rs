@@ -1,7 +1,7 @@
 //! Where the sessions lie.
 //!
 //! They are kept in pages that never move, so no copy of a key is left behind. An allocation for
-//! each would do that too, but cost a sixth more memory, and one more cache miss for each record.
+//! each would do that too, but cost a tenth more memory, and one more cache miss for each record.
 //! A page is never given back: what an ended session leaves is for the next.
 
 use super::session::Session;
