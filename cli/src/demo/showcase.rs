@@ -7,7 +7,7 @@ use fyber_gateway::{Gateway, Package, Rights, RolloutOptions, RolloutState, Scop
 use fyber_node::update::Firmware;
 
 use super::device::FIRMWARE;
-use crate::update::{Algorithm, Image, PrivateKey, Release};
+use crate::update::{Image, PrivateKey, Release};
 
 const BOARD: &str = "fyber-demo";
 const TOKEN: &str = "fyber-demo";
@@ -56,8 +56,8 @@ fn roll_out(gateway: &mut Gateway, names: &[&str]) -> Result<Vec<Role>> {
     // A folder that is used again has the images of earlier demonstrations.
     let earlier = gateway.images()?.into_iter().filter(|image| image.board == BOARD);
     let sequence = earlier.map(|image| image.sequence).max().unwrap_or(0).saturating_add(1);
-    let new_key = || PrivateKey::parse(PrivateKey::generate(Algorithm::default())?.as_bytes());
-    let (key, other_key, version) = (new_key()?, new_key()?, label(sequence));
+    let (key, other_key) = (PrivateKey::throwaway()?, PrivateKey::throwaway()?);
+    let version = label(sequence);
     let bytes = Vec::from_iter(std::iter::repeat_with(|| fastrand::u8(..)).take(16 << 10));
     let release = Release { board: BOARD, version: &version, sequence };
     gateway.add_image(&Package::parse(&Image { address: None, bytes }.sign(release, &key)?)?)?;

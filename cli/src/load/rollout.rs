@@ -11,7 +11,7 @@ use fyber_node::update::Firmware;
 use super::fleet::Fleet;
 use super::report::{Delays, UpdateReport, node_name};
 use super::{Offer, PATIENCE, SENDING, Test};
-use crate::update::{Algorithm, Image, PrivateKey, Release};
+use crate::update::{Image, PrivateKey, Release};
 
 const RELEASE: Release<'_> = Release { board: "load", version: "2", sequence: 2 };
 const IMAGE_SIZE: usize = 64 << 10;
@@ -30,7 +30,7 @@ pub(super) struct Update {
 
 impl Update {
     pub(super) fn new() -> Result<Self> {
-        let key = PrivateKey::parse(PrivateKey::generate(Algorithm::default())?.as_bytes())?;
+        let key = PrivateKey::throwaway()?;
         let mut bytes = vec![0; IMAGE_SIZE];
         fastrand::Rng::with_seed(0).fill(&mut bytes);
         let package = Image { address: None, bytes }.sign(RELEASE, &key)?;

@@ -94,6 +94,11 @@ impl PrivateKey {
         Ok(SecretDocument::encode_msg(&info)?.to_pem("PRIVATE KEY", LineEnding::LF)?)
     }
 
+    /// A new key that no file keeps, for simulated nodes.
+    pub fn throwaway() -> Result<Self> {
+        Self::parse(Self::generate(Algorithm::default())?.as_bytes())
+    }
+
     /// Reads a key's file.
     pub fn read(path: &Path) -> Result<Self> {
         let file = Zeroizing::new(read_bytes(path, MAX_FILE)?);

@@ -53,8 +53,8 @@ impl Commit<'_> {
         self.deferred.follow(&work.ledger);
 
         let stored = work.appender.finish(db, self.sensors)?;
-        if let Some(last) = jobs.last().filter(|_| is_busy) {
-            self.deferred.end(db, stored, last.unix_millis)?;
+        if is_busy {
+            self.deferred.end(db, stored)?;
         }
         Ok((reports, stored > 0))
     }

@@ -37,6 +37,9 @@ macro_rules! select_with_boots {
     };
 }
 
+pub(super) const BY_ROWS: &str = select_with_boots!("WHERE d.id IN (..)");
+pub(super) const BY_TICKETS: &str = select_with_boots!("WHERE t.id IN (..)");
+
 const TICKET: usize = 7;
 const KEYS: usize = 13;
 const UPDATES: usize = 18;
@@ -68,8 +71,8 @@ pub(super) fn load_many(
     rows: Vec<DeviceRow>,
     tickets: Vec<[u8; 8]>,
 ) -> SqlResult<impl Iterator<Item = (Device, Boots)>> {
-    let by_row = load_among(db, select_with_boots!("WHERE d.id IN (..)"), rows)?;
-    let by_ticket = load_among(db, select_with_boots!("WHERE t.id IN (..)"), tickets)?;
+    let by_row = load_among(db, BY_ROWS, rows)?;
+    let by_ticket = load_among(db, BY_TICKETS, tickets)?;
     Ok(by_row.into_iter().chain(by_ticket))
 }
 

@@ -74,7 +74,7 @@ impl Store {
     pub fn changes(&mut self) -> Result<Vec<Change>> {
         self.check_files()?;
         // Whatever makes these fail also fails jobs, and is reported then.
-        let _ = self.sweep_if_idle(self.watch.times().map_or(self.held.now, |(now, _)| now));
+        let _ = self.sweep_if_idle();
         let _ = self.review_rollouts();
         let _ = self.survey();
         let Some(reported) = self.revision else {

@@ -4,9 +4,10 @@
 
 use serde_json::json;
 
+use super::Store;
+use super::activity::{self, Tail};
 use super::events::Entry;
 use super::sql::{Db, SqlResult};
-use super::{Store, activity};
 use crate::core::job::DeviceRow;
 use crate::{EventKind, Result, Timestamp};
 
@@ -40,7 +41,7 @@ impl Store {
         let closed = self.close_late_commands(Timestamp::from_unix_millis(now), CHANGES_AT_ONCE)?;
 
         let slice = (self.survey.after, self.survey.after + DEVICES_IN_A_SLICE);
-        let known_until = self.deferred.complete_until(now);
+        let known_until = Tail::complete_until(&self.db, now)?;
         let found = find(&self.db, slice, known_until, listening_since)?;
         self.survey.after = match found.get(CHANGES_AT_ONCE - 1) {
             Some(last) => last.device.0,

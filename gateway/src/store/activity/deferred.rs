@@ -28,21 +28,15 @@ pub(in crate::store) struct Deferred {
     pages: BTreeMap<i64, Box<Page>>,
     /// The start of the tail, as we wrote it. There are readings beyond it, so whoever settles them
     /// and starts another tail writes another number.
-    start: Option<Mark>,
+    start: Option<i64>,
     round: Option<Round>,
     /// Whether a large commit has come since the last idle step.
     was_busy: bool,
 }
 
-/// The last reading at some moment, and the time then.
-#[derive(Clone, Copy)]
-struct Mark {
-    id: i64,
-    time: i64,
-}
-
 struct Round {
-    began: Mark,
+    /// The last reading when it began.
+    began: i64,
     /// Out of [`ROUND`].
     progress: usize,
     next_page: i64,
@@ -67,7 +61,7 @@ struct Sighting {
 impl Deferred {
     /// Begins a commit that has this many batches. Returns whether it may [`take`](Self::take) them.
     pub(in crate::store) fn begin(&mut self, db: &Db, batches: usize) -> SqlResult<bool> {
-        if tail::start(db)? != self.start.map(|start| start.id) {
+        if tail::start(db)? != self.start {
             *self = Self::default();
             tail::settle(db)?;
         }
@@ -95,9 +89,8 @@ impl Deferred {
             return Ok(None);
         }
         if self.start.is_none() {
-            let id = readings::last_id(db)?;
-            tail::set_start(db, Some(id))?;
-            self.start = Some(Mark { id, time });
+            self.start = Some(readings::last_id(db)?);
+            tail::set_start(db, self.start)?;
         }
         page.sightings.push(Sighting { time, address: batch.address.into(), place: place as u8 });
         Ok(Some(std::mem::replace(next, end)))
@@ -126,17 +119,12 @@ impl Deferred {
     }
 
     /// Ends a commit that might take batches, once its `readings` are stored.
-    pub(in crate::store) fn end(&mut self, db: &Db, readings: usize, now: i64) -> SqlResult<()> {
+    pub(in crate::store) fn end(&mut self, db: &Db, readings: usize) -> SqlResult<()> {
         self.was_busy = true;
-        self.sweep(db, readings.max(ROUND / MOST_COMMITS_IN_A_ROUND), now)
+        self.sweep(db, readings.max(ROUND / MOST_COMMITS_IN_A_ROUND))
     }
 
-    /// The time up to which `activity` has every sighting.
-    pub(in crate::store) fn complete_until(&self, now: i64) -> i64 {
-        self.start.map_or(now, |start| start.time.min(now))
-    }
-
-    fn sweep(&mut self, db: &Db, step: usize, time: i64) -> SqlResult<()> {
+    fn sweep(&mut self, db: &Db, step: usize) -> SqlResult<()> {
         let Some((&last, _)) = self.pages.last_key_value().filter(|_| self.start.is_some()) else {
             *self = Self::default();
             return Ok(());
@@ -144,7 +132,7 @@ impl Deferred {
         let round = match &mut self.round {
             Some(round) => round,
             None => {
-                let began = Mark { id: readings::last_id(db)?, time };
+                let began = readings::last_id(db)?;
                 self.round.insert(Round { began, progress: 0, next_page: i64::MIN })
             }
         };
@@ -161,7 +149,7 @@ impl Deferred {
             true => *self = Self::default(),
             false => self.start = Some(began),
         }
-        tail::set_start(db, self.start.map(|start| start.id))
+        tail::set_start(db, self.start)
     }
 }
 
@@ -198,25 +186,25 @@ impl Page {
 impl Store {
     /// Carries the sweep on if no large commit has since the last call, and settles what a crash
     /// has left.
-    pub(in crate::store) fn sweep_if_idle(&mut self, now: i64) -> Result<()> {
+    pub(in crate::store) fn sweep_if_idle(&mut self) -> Result<()> {
         match std::mem::take(&mut self.deferred.was_busy) {
             true => Ok(()),
-            false => self.sweep_activity(&[ROUND / IDLE_STEPS_IN_A_ROUND], now),
+            false => self.sweep_activity(&[ROUND / IDLE_STEPS_IN_A_ROUND]),
         }
     }
 
     /// Leaves nothing put off.
     pub(crate) fn settle(&mut self) -> Result<()> {
         // The rest of this round, and then one more for the pages that it had passed.
-        self.sweep_activity(&[ROUND, ROUND], self.held.now)
+        self.sweep_activity(&[ROUND, ROUND])
     }
 
-    fn sweep_activity(&mut self, steps: &[usize], now: i64) -> Result<()> {
+    fn sweep_activity(&mut self, steps: &[usize]) -> Result<()> {
         let mut deferred = std::mem::take(&mut self.deferred);
         if tail::start(&self.db)?.is_some() {
             self.write(|db| {
                 deferred.begin(db, 0)?;
-                Ok(steps.iter().try_for_each(|&step| deferred.sweep(db, step, now))?)
+                Ok(steps.iter().try_for_each(|&step| deferred.sweep(db, step))?)
             })?;
             self.deferred = deferred;
         }

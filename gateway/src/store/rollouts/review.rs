@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Rollout, steer};
 use crate::store::Store;
+use crate::store::activity::Tail;
 use crate::store::events::Entry;
 use crate::store::sql::{Db, SqlResult};
 use crate::time::millis;
@@ -81,7 +82,7 @@ impl Store {
         }
         (self.watch.reviewed, self.watch.has_new_failure) = (Some(now), false);
         let listening_since = self.watch.listening_since.unwrap_or(now);
-        let known_until = self.deferred.complete_until(now);
+        let known_until = Tail::complete_until(&self.db, now)?;
         for rollout in Rollout::all(&self.db)?.iter().filter(|rollout| rollout.is_running()) {
             let found = trouble(&self.db, rollout, listening_since, known_until)?;
             let Some(reason) = found else { continue };

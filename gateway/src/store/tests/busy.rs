@@ -173,10 +173,12 @@ fn a_crash_in_the_middle_of_a_round_changes_no_answer() {
         let sql = "SELECT sum(stored) FROM activity WHERE device / 128 = ?";
         twins.busy.db.value::<u64>(sql, [page]) != twins.calm.db.value(sql, [page])
     };
-    while lags(&twins, 2) {
-        twins.commit(300);
+    for _ in 0..100 {
+        if lags(&twins, 2) {
+            twins.commit(300);
+        }
     }
-    assert!(lags(&twins, 4));
+    assert!(!lags(&twins, 2) && lags(&twins, 4));
     twins.busy = twins.open();
     twins.assert_shown_alike(&twins.busy);
     twins.commit(300);

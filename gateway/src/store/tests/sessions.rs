@@ -1,5 +1,6 @@
 use super::*;
 use crate::core::job::{NoteFailure, RegisterKey};
+use crate::store::devices;
 
 fn find(store: &mut Store, generation: u8) -> (Device, Option<Vec<u8>>) {
     let query = FindDevice { id: DeviceId([1; 16]), suite: SUITE, generation };
@@ -157,4 +158,16 @@ fn a_device_that_was_last_seen_under_a_fast_clock_is_overdue_until_it_is_heard_a
     assert!(!overdue(&store, NOW + DAY));
     // A clock that steps back by less than the interval raises no alarm.
     assert!(!overdue(&store, NOW + DAY - 300_000));
+}
+
+#[test]
+fn looking_up_many_devices_reads_no_others() {
+    let store = Store::in_memory().unwrap();
+    for select in [devices::BY_ROWS, devices::BY_TICKETS] {
+        let sql = format!("EXPLAIN QUERY PLAN {select}");
+        let plan = store.db.among(&sql, (), &[1_i64, 2], |row| row.get::<String>(3)).unwrap();
+        let scanned = Vec::from_iter(plan.iter().filter_map(|step| step.strip_prefix("SCAN ")));
+        // These two hold only the device's own settings.
+        assert_eq!(scanned, ["rules", "winners"], "{plan:#?}");
+    }
 }
