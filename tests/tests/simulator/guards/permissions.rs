@@ -2,14 +2,16 @@
 
 use fyber_gateway::core::DropReason;
 use fyber_gateway::{CommandState, testing};
+use fyber_proto::handshake::Features;
+use fyber_proto::setting::{Digest, Held};
 use fyber_proto::wire::Reader;
 use fyber_proto::wire::call::{CommandReport, Request, Response};
 use fyber_proto::wire::frame::Status;
 use fyber_proto::wire::packet::Verdict;
-use fyber_proto::{CommandOutcome, Suite, SuiteSet};
+use fyber_proto::{CommandOutcome, MAX_SETTINGS, Suite, SuiteSet};
 
-use super::SUITE;
 use super::scripted_node::{Heard, NAME, POLL, READING, Script};
+use super::{SUITE, written};
 use crate::harness::DAY;
 
 const POLL_FOR_KEYS: Request<'_> = Request::Poll { commands: false, keys: true, report: None };
@@ -91,6 +93,21 @@ fn a_description_with_control_characters_is_refused() {
         let request = Request::Describe { firmware, interval_seconds: None };
         assert_eq!(script.call(&mut session, request, &[]), response.into());
     }
+}
+
+#[test]
+fn a_list_of_more_settings_than_a_node_can_hold_is_refused() {
+    let mut script = Script::new();
+    script.features = Features::SETTINGS;
+    let mut session = script.full(SUITE, false).unwrap();
+    let mut report = |count: u8| {
+        let held = |n| Held { key: Digest([n; 4]), content: Digest([n; 4]), is_rejected: false };
+        let list = written(|out| (0..count).try_for_each(|n| out.put(&held(n))));
+        script.call(&mut session, Request::Settings { held: count }, &list)
+    };
+    let Heard::Response(sent) = report(MAX_SETTINGS as u8) else { panic!() };
+    assert!(matches!(Reader(&sent).get(), Ok(Response::Remove { .. })));
+    assert_eq!(report(MAX_SETTINGS as u8 + 1), Response::Refused.into());
 }
 
 #[test]

@@ -23,6 +23,10 @@ fn revoke(script: &mut Script) {
     script.gateway.revoke(NAME).unwrap();
 }
 
+fn suspend(script: &mut Script) {
+    script.gateway.suspend(&[NAME]).unwrap();
+}
+
 fn replace(script: &mut Script) {
     let folder = tempfile::tempdir().unwrap();
     script.gateway.replace_device(NAME, &folder.path().join("new.cred")).unwrap();
@@ -41,8 +45,8 @@ fn only_the_first_suite_of_the_class_makes_a_session() {
 }
 
 #[test]
-fn a_revoked_or_replaced_credential_confirms_nothing_and_is_not_enrolled() {
-    for change in [revoke, replace] {
+fn a_revoked_suspended_or_replaced_credential_confirms_nothing_and_is_not_enrolled() {
+    for change in [revoke, suspend, replace] {
         let mut script = Script::new();
         let mut offered = script.full(SUITE, false).unwrap();
         change(&mut script);
