@@ -31,6 +31,9 @@ fn seeds() -> Vec<Vec<u8>> {
     let edits = |byte| [4, 0, 0, byte, 40, 4, 0, 0, 1, 1, 4, 0, 0, byte, 9];
     let seed = |kind, byte| [&[kind, 0, 0][..], &edits(byte)].concat();
     let kems = (0..6).flat_map(|kind| [seed(kind, 0), seed(kind, 255)]);
+    // Every byte of the key is 0xff.
+    let runs = (0..4_u16).flat_map(|run| [(run * 255).to_le_bytes(), [255, 255]]).flatten();
+    let kems = kems.chain([[0, 0, 0, 16].into_iter().chain(runs).collect()]);
     kems.chain(signatures::seeds().map(|seed| [&[6][..], &seed].concat())).collect()
 }
 

@@ -38,7 +38,7 @@ const MAINTAIN: Line = (PlanResponse, &[0, 1, 0, 0]);
 const GATEWAY_KEY: Line = (PlanResponse, &[0, 2, 0, 0, 0]);
 const SEND_KEY: Line = (PlanResponse, &[0, 3, 0, 0, 0]);
 const DEPLOY: Line = (Deploy, &[0, 0]);
-const DITHER: Line = (Attend, &[1]);
+const REJECT: Line = (Attend, &[4]);
 const LOSE: Line = (Lose, &[0, 0]);
 
 pub fn all() -> Vec<Vec<u8>> {
@@ -109,7 +109,6 @@ pub fn all() -> Vec<Vec<u8>> {
             READING,
             SERVE,
         ],
-        &[DITHER, DEPLOY, READING, (Serve, &[26]), (Reboot, &[]), SERVE, (Attend, &[4]), SERVE],
         &[
             (PlanSetting, &[2, 0, 9, 0]),
             (PlanSetting, &[1, 0, 0]),
@@ -123,5 +122,12 @@ pub fn all() -> Vec<Vec<u8>> {
     // A queue in RAM and large datagrams; then a queue in flash and the smallest.
     let boards = [[10, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], [10, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0]];
     let on = |board: [u8; 11]| scripts.iter().map(move |it| fyber_fuzz::script(&board, STEPS, it));
-    boards.into_iter().flat_map(on).collect()
+    // A trial lasts only a few turns, so the update is interrupted at every other one.
+    let interrupted = (0..40).step_by(2).flat_map(|fewer| {
+        [(Reboot, &[][..]), REJECT].map(|blow| {
+            let script = [DEPLOY, READING, (Serve, &[fewer]), blow, SERVE];
+            fyber_fuzz::script(&boards[0], STEPS, &script)
+        })
+    });
+    boards.into_iter().flat_map(on).chain(interrupted).collect()
 }

@@ -17,7 +17,9 @@ pub const PACKAGE: Parser = Parser {
     name: "package",
     seeds: || {
         let public = PUBLIC.to_pem().unwrap();
-        vec![SIGNED.clone(), KEY_FILE.as_bytes().into(), public.into()]
+        let mut changed = SIGNED.clone();
+        changed[SIGNED.len() / 2] ^= 1;
+        vec![SIGNED.clone(), changed, KEY_FILE.as_bytes().into(), public.into()]
     },
     goals: &["a package", "a changed package", "a private key", "a public key"],
     check: package,

@@ -12,7 +12,7 @@ use fyber_proto::wire::batch::{Batch, Layout, MAX_NUMBER, MAX_SENSORS, SensorRef
 use fyber_proto::wire::call::{Request, Response};
 use fyber_proto::wire::frame::Frame;
 use fyber_proto::wire::packet::{Downlink, Uplink};
-use fyber_proto::wire::piece::{Answer, Ask, Piece};
+use fyber_proto::wire::piece::{Answer, Ask, LinkLimits, Piece};
 use fyber_proto::{Credential, Secret, SuiteSet};
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,9 @@ pub const FRAMES: Parser = Parser {
         let mut seeds: Vec<_> = (1..10).map(|kind| [&[kind, 24][..], &[0; 24]].concat()).collect();
         seeds.push(b"\x01\x0e\x02\x00\x00\x80\x01t\x00\x02\x00\x05\x00\x02\x03\x01".into());
         seeds.push(b"\x08\x05\x01\x01\x0cok\x08\x0b\x01\x00\x00eight by".into());
+        let limits = LinkLimits { datagram: 200, burst: 0 };
+        let ask = Ask::Request { round: 0, limits, ranges: &[1, 2] };
+        seeds.push(encoded(Frame::Ask { call: 1, held: 0, ask }));
         seeds
     },
     goals: &["a reading", "a message in several pieces", "ranges", "a message"],
