@@ -11,14 +11,21 @@ copy_sources() {
   tar -c --exclude .git --exclude target --exclude node_modules . | tar -x --touch -C "$FAULTY"
 }
 
+# plant WHAT FILE EDIT: applies the sed script EDIT to the copy's FILE.
+plant() {
+  sed -E "$3" "$2" > "$FAULTY/$2"
+  if cmp -s "$2" "$FAULTY/$2"; then fail "cannot plant '$1': $2 has changed"; fi
+}
+
 # catches WHAT FILE EDIT COMPLAINT COMMAND...
-# With the sed script EDIT applied to the copy's FILE, the command must fail there, and say why in
-# words that match COMPLAINT: a fault that merely breaks the build shows nothing.
+# With the fault planted, the command must fail in the copy, and say why in words that match
+# COMPLAINT: a fault that merely breaks the build shows nothing. FYBER_PLANT_ONLY skips the command,
+# to find quickly the faults that no longer fit the source.
 catches() {
   local what=$1 file=$2 edit=$3 complaint=$4 output
   shift 4
-  sed -E "$edit" "$file" > "$FAULTY/$file"
-  if cmp -s "$file" "$FAULTY/$file"; then fail "cannot plant '$what': $file has changed"; fi
+  plant "$what" "$file" "$edit"
+  [ -z "${FYBER_PLANT_ONLY:-}" ] || return 0
   if output=$(cd "$FAULTY" && CARGO_TARGET_DIR=$FAULTY/target "$@" 2>&1); then
     fail "missed: $what"
   fi

@@ -33,7 +33,7 @@ break_rules() {
 }
 
 break_stores() {
-  breaks 'an upgrade of SQLite that loses the units' gateway/src 'PRAGMA cache_size = -16384;' \
+  breaks 'an upgrade of SQLite that loses the units' gateway/src 'PRAGMA cache_size = -[0-9]+;' \
     "& UPDATE sensors SET unit = '';" 'breaks the SQLite store'
   breaks 'an upgrade of PostgreSQL that loses the tickets' gateway/src 'fn start_watching.*\{' \
     '& if self.database().is_some() { self.db.script("DELETE FROM tickets")?; }' 'cannot use its ticket'
@@ -46,7 +46,7 @@ break_firmware() {
 }
 
 break_api() {
-  breaks 'a method renamed' node/src 'pub fn into_parts' 'pub fn take_apart' \
+  breaks 'a method renamed' node/src/node.rs 'pub fn into_parts' 'pub fn take_apart' \
     'failure inherent_method_missing'
   breaks 'a field of another type' node/src 'pub unreadable: u32' 'pub unreadable: u64' \
     'lost: fyber_node::Stats::unreadable: u32'
@@ -54,11 +54,11 @@ break_api() {
 }
 
 break_interfaces() {
-  breaks 'a flag renamed' cli/src '^    last: Option<usize>' '#[arg(long = "newest")] &' \
+  breaks 'a flag renamed' cli/src/commands/readings.rs '^    last: Option<usize>' '#[arg(long = "newest")] &' \
     'lost: flag fyber readings --last'
   breaks 'a JSON key renamed' gateway/src '^    pub lost_readings: u64' '#[serde(rename = "lost")] &' \
     'lost: json fyber device list .lost_readings'
-  breaks 'a route moved' gateway/src '/series", get' '/plot", get' 'lost: route GET .*/series'
+  breaks 'a route moved' gateway/src '/series", readings' '/plot", readings' 'lost: route GET .*/series'
   breaks 'a topic moved' gateway/src '\{self\}/readings/' '{self}/values/' 'lost: topic fyber/readings/'
   breaks 'a metric renamed' gateway/src/outputs/http/metrics.rs 'gauge\("sessions"' 'gauge("live"' \
     'lost: metric fyber_sessions'
