@@ -140,6 +140,16 @@ mod tests {
     use super::*;
 
     #[test]
+    #[allow(unsafe_code)]
+    fn a_buffer_is_wiped_when_it_is_dropped() {
+        let mut buffer = core::mem::ManuallyDrop::new(Secret::<[u8; 32]>::ZERO);
+        buffer.fill(7);
+        // SAFETY: It is dropped only once, and what it leaves in its place is plain bytes.
+        unsafe { core::mem::ManuallyDrop::drop(&mut buffer) };
+        assert_eq!(buffer.0.0, [0; 32]);
+    }
+
+    #[test]
     fn two_like_changes_do_not_cancel_at_any_length() {
         for length in 1..12 {
             for (first, second) in (0..length).flat_map(|at| (0..length).map(move |to| (at, to))) {

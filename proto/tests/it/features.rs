@@ -20,6 +20,20 @@ fn a_set_is_a_tail_after_the_fields_of_version_1() {
 }
 
 #[test]
+fn each_feature_has_the_bit_that_the_protocol_assigns() {
+    let all = [Features::COMPACT_BATCHES, Features::RESETS, Features::UPDATES, Features::SETTINGS];
+    assert_eq!(all.map(Features::bits), [1, 2, 4, 8]);
+}
+
+#[test]
+fn sets_are_compared_and_combined_bit_by_bit() {
+    let [left, right] = [0b011, 0b110].map(Features::from_bits);
+    assert_eq!((left.union(right).bits(), left.intersection(right).bits()), (0b111, 0b010));
+    let is_within = [0b000, 0b001, 0b011, 0b100, 0b110, 0b111].map(Features::from_bits);
+    assert_eq!(is_within.map(|it| left.contains(it)), [true, true, true, false, false, false]);
+}
+
+#[test]
 fn any_tail_is_accepted() {
     let tails: [(&[u8], u32); 5] =
         [(&[], 0), (&[5, 1, 2], 5), (&[0x85, 0x80, 0x7f], 5), (&[0x85], 0), (&[0xff; 9], 0)];

@@ -1,6 +1,6 @@
-use fyber_proto::Suite;
 use fyber_proto::record::{Channel, OVERHEAD, RecordError, connection_of, hint_for};
 use fyber_proto::wire::NoRoom;
+use fyber_proto::{Key, Suite};
 
 use crate::handshake::{WELCOME, full};
 
@@ -9,7 +9,7 @@ fn channels() -> (Channel, Channel) {
     (run.node.channel, run.gateway.channel)
 }
 
-pub(crate) fn seal(channel: &mut Channel, payload: &[u8]) -> Vec<u8> {
+pub(crate) fn seal(channel: &mut Channel<impl Key>, payload: &[u8]) -> Vec<u8> {
     let mut record = vec![0; OVERHEAD + payload.len()];
     assert_eq!(
         channel.seal(&mut record, |frames| frames.bytes(payload)),
@@ -18,7 +18,7 @@ pub(crate) fn seal(channel: &mut Channel, payload: &[u8]) -> Vec<u8> {
     record
 }
 
-fn open(channel: &mut Channel, record: &[u8]) -> Result<bool, RecordError> {
+fn open(channel: &mut Channel<impl Key>, record: &[u8]) -> Result<bool, RecordError> {
     channel.open(&mut record.to_vec()).map(|opened| opened.is_newest)
 }
 
@@ -39,6 +39,20 @@ fn a_changed_or_reflected_record_fails_and_changes_nothing() {
     assert_eq!(open(&mut node, &record), Err(RecordError::Forged));
     assert_eq!(gateway.open(&mut record.clone()).unwrap().payload, b"reading");
     assert_eq!(node.seal(&mut [0; 24], |frames| frames.bytes(b"xx")), Err(NoRoom));
+}
+
+#[test]
+fn a_channel_that_takes_over_keeps_the_keys_the_counter_and_the_window() {
+    let (mut node, mut gateway) = channels();
+    let records = [(); 3].map(|()| seal(&mut node, &[]));
+    assert_eq!(open(&mut gateway, &records[1]), Ok(true));
+    assert_eq!(open(&mut node, &seal(&mut gateway, &[])), Ok(true));
+
+    let mut successor = Channel::vacant();
+    successor.take_over(gateway);
+    let opened = records.map(|record| open(&mut successor, &record));
+    assert_eq!(opened, [Ok(false), Err(RecordError::Replayed), Ok(true)]);
+    assert_eq!(open(&mut node, &seal(&mut successor, &[])), Ok(true));
 }
 
 #[test]
