@@ -54,7 +54,7 @@ impl<P: Params, B: Backend> Scheme<P, B> {
             let label = Label::new::<P>(Purpose::Rejection);
             let digest = Digest { label, key: Some(rejection_key), data: ciphertext, out };
             self.sample_and_hash(rho, rows, digest);
-            let key = Recipient { matrix: Matrix::Cached(rows), ..key };
+            let key = Recipient { matrix: Matrix::Cached(rows), t: key.t, hash: key.hash };
             return self.choose(key, message, ciphertext, |rejection| *rejection = *out);
         }
         self.choose(key, message, ciphertext, |rejection| {
