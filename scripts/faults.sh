@@ -2,7 +2,7 @@
 # Plants faults in a copy of the repository, to show that a check can fail. Sourced from the root,
 # after bench/targets.sh.
 
-readonly FAULTY=$PWD/target/faults/${0##*/}
+readonly FAULTY=$PWD/target/faults/${0##*/}${FYBER_PLANT_ONLY:+-planted}
 
 # Copies the sources. What was built from an earlier copy stays, to save time.
 copy_sources() {
@@ -15,6 +15,7 @@ copy_sources() {
 plant() {
   sed -E "$3" "$2" > "$FAULTY/$2"
   if cmp -s "$2" "$FAULTY/$2"; then fail "cannot plant '$1': $2 has changed"; fi
+  [ -z "${FYBER_PLANT_ONLY:-}" ] || echo "planted, and not run: $1"
 }
 
 # catches WHAT FILE EDIT COMPLAINT COMMAND...

@@ -14,7 +14,7 @@ pub use input::{Input, script};
 
 /// Writes `seeds` into the folder that `FYBER_FUZZ_CORPUS` names, and announces the `goals`.
 ///
-/// `scripts/fuzz` fails a run that has not [reached](reach) every goal, so that a target cannot
+/// `scripts/fuzz` fails unless the seeds [reach] every goal, so that a target cannot
 /// quietly come to stop short of what it is for.
 pub fn prepare(seeds: Vec<Vec<u8>>, goals: &[&str]) {
     if let Some(corpus) = env::var_os("FYBER_FUZZ_CORPUS").map(PathBuf::from) {
