@@ -17,7 +17,7 @@ impl Features {
     /// Version 1 and nothing more.
     pub const NONE: Self = Self(0);
     /// Batches in which a reading is given by its difference from the last.
-    pub const COMPACT_BATCHES: Self = Self(1 << 0);
+    pub const COMPACT_BATCHES: Self = Self(1);
     /// The call that reports the cause of a reset.
     pub const RESETS: Self = Self(1 << 1);
     /// Firmware updates.
