@@ -4,6 +4,7 @@ namespace Antmicro.Renode.Peripherals.Fyber
     using System;
     using System.Linq;
     using Antmicro.Renode.Core;
+    using Antmicro.Renode.Peripherals.Bus;
     using Antmicro.Renode.Peripherals.Memory;
     using Antmicro.Renode.Peripherals.Timers;
     using Antmicro.Renode.Time;
@@ -140,6 +141,7 @@ namespace Antmicro.Renode.Peripherals.Fyber
     {
         public NrfRtc(IMachine machine)
         {
+            bus = machine.SystemBus;
             timer = new LimitTimer(machine.ClockSource, 32768, this, "timer", Range, Direction.Ascending, eventEnabled: true);
             timer.LimitReached += () =>
             {
@@ -167,6 +169,12 @@ namespace Antmicro.Renode.Peripherals.Fyber
 
         protected override void Write(long offset, uint value)
         {
+            // Renode would otherwise count the instructions before the start too, and Embassy would miss
+            // the zero for which it waits.
+            if(offset is Start or Clear && bus.TryGetCurrentCPU(out var cpu))
+            {
+                cpu.SyncTime();
+            }
             base.Write(offset, value);
             timer.Enabled |= offset == Start;
             if(offset == Clear || offset >= Compare)
@@ -182,6 +190,7 @@ namespace Antmicro.Renode.Peripherals.Fyber
 
         private ulong Now => (origin + timer.Value) % Range;
 
+        private readonly IBusController bus;
         private readonly LimitTimer timer;
         // The counter when the timer last started from zero.
         private ulong origin;
