@@ -29,8 +29,11 @@ pub const CONFIG: Parser = Parser {
 
 pub const KEY_FILE: Parser = Parser {
     name: "key-file",
-    seeds: || vec![[&b"FYBK\x01"[..], &[1; 41], &[2; 41]].concat()],
-    goals: &["a keyring"],
+    seeds: || {
+        let with_retired = [&b"FYBK\x02"[..], &[1; 42], &[2; 41], &[0]].concat();
+        vec![[&b"FYBK\x01"[..], &[1; 41], &[2; 41]].concat(), with_retired]
+    },
+    goals: &["a keyring", "a retired key"],
     check: key_file,
 };
 
@@ -75,7 +78,11 @@ fn key_file(bytes: &[u8]) {
             match gateway.keys() {
                 Ok(keys) => {
                     reach("a keyring");
-                    let ids = bytes[5..bytes.len() - 4].chunks(41).map(|entry| entry[0]);
+                    if keys.iter().any(|key| key.retired) {
+                        reach("a retired key");
+                    }
+                    let entry_size = if bytes[4] == 1 { 41 } else { 42 };
+                    let ids = bytes[5..bytes.len() - 4].chunks(entry_size).map(|entry| entry[0]);
                     assert!(keys.iter().map(|key| key.id).eq(ids));
                     let is_unique = |id| keys.iter().filter(|key| key.id == id).count() == 1;
                     assert!(keys.iter().all(|key| is_unique(key.id)), "two keys have one id");
