@@ -150,7 +150,7 @@ impl Anchors {
 
     /// Forgets what concerns none of the readings `held`.
     pub(crate) fn keep_only(&mut self, held: &Range<u64>) {
-        let is_held = |positions: &Range<u64>| (held.start + 1..=held.end).contains(&positions.end);
+        let is_held = |Range { end, .. }: &Range<u64>| held.start < *end && *end <= held.end;
         self.known.retain(|anchor| is_held(&anchor.positions));
         if !is_held(&self.doubted) {
             self.doubted = 0..0;
@@ -249,5 +249,22 @@ impl Context<'_> {
             let saved = self.save_boot();
             self.report_failure(saved);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_anchor_is_kept_while_its_last_reading_is_held_wherever_the_queue_stands() {
+        let is_kept = |held| {
+            let mut anchors = Anchors::default();
+            anchors.add(Anchor { boot: 0, positions: 2..5, date_at_zero: 0 });
+            anchors.keep_only(&held);
+            anchors.date(0, 4, 0, None).is_some()
+        };
+        let queues = [0..5, 4..9, 0..4, 5..9, u64::MAX..u64::MAX];
+        assert_eq!(queues.map(is_kept), [true, true, false, false, false]);
     }
 }
