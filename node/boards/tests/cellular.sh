@@ -21,4 +21,8 @@ spent() {
     | $to | with_entries(.value -= $from[.key])'
 }
 
-figures() { echo "{ stack: $(logged_stack), spent: $(< spent.json) }"; }
+figures() {
+  echo "{ stack: $(logged_stack) }"
+  # Only the scenario `battery` measures a day.
+  [ ! -f spent.json ] || echo "+ { spent: $(< spent.json) }"
+}
