@@ -82,8 +82,8 @@ impl Store {
         }
         (self.watch.reviewed, self.watch.has_new_failure) = (Some(now), false);
         let listening_since = self.watch.listening_since.unwrap_or(now);
-        let known_until = Tail::complete_until(&self.db, now)?;
         for rollout in Rollout::all(&self.db)?.iter().filter(|rollout| rollout.is_running()) {
+            let known_until = Tail::complete_until(&self.db, now)?;
             let found = trouble(&self.db, rollout, listening_since, known_until)?;
             let Some(reason) = found else { continue };
             let version = &rollout.version;
