@@ -40,6 +40,9 @@ impl SavedUpdate {
             }
             return true;
         }
+        // The slots trust their offsets, and these come from flash.
+        let capacity = cx.updater().map_or(0, |updater| updater.slots.capacity());
+        self.image.take_if(|image| !image.fits(capacity));
         let Some(Image { stage: Stage::Marked { verdict }, trials, .. }) = self.image else {
             return false;
         };

@@ -7,7 +7,7 @@ use fyber_proto::MAX_FIRMWARE;
 use fyber_proto::update::{ContentId, Manifest, ManifestId};
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::{Reason, WRITE_SIZE};
 use crate::saved::Owner;
 use crate::{ItemKey, Storage, StorageError};
 
@@ -67,6 +67,12 @@ impl Image {
         let version = version.try_into().unwrap_or_default();
         let stage = Stage::Downloading { offset: 0, base: None };
         Self { id, round, version, sequence, size, hash, downloads: 0, trials: 0, stage }
+    }
+
+    /// Whether going on with it would keep to whole words of a slot of this capacity.
+    pub(super) fn fits(&self, capacity: u32) -> bool {
+        let offset = if let Stage::Downloading { offset, .. } = self.stage { offset } else { 0 };
+        offset < self.size && self.size <= capacity && offset.is_multiple_of(WRITE_SIZE as u32)
     }
 }
 

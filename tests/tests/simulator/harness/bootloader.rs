@@ -54,8 +54,14 @@ pub(crate) fn boot(flash: &RamFlash, builds: &[Build]) -> Option<Build> {
     Some(*build.expect("the bootloader starts an image that nobody has built"))
 }
 
+/// Gives what the node is to find in place of an item.
+pub(crate) type Forgery = Box<dyn Fn(ItemKey, &[u8]) -> Vec<u8>>;
+
 /// With slots or without.
-pub(crate) struct EitherStorage(Box<dyn Storage>);
+pub(crate) struct EitherStorage {
+    inner: Box<dyn Storage>,
+    pub(super) forgery: Option<Forgery>,
+}
 
 impl EitherStorage {
     pub(crate) fn open(flash: &RamFlash, build: Option<Build>) -> Option<Self> {
@@ -72,25 +78,32 @@ impl EitherStorage {
 
     fn with_slots_on(flash: &RamFlash, slots: &RamFlash, build: Option<Build>) -> Option<Self> {
         let storage = FlashStorage::open(flash.clone(), STATE).ok()?;
-        let Some(build) = build else { return Some(Self(Box::new(storage))) };
+        let Some(build) = build else {
+            return Some(Self { inner: Box::new(storage), forgery: None });
+        };
         let [active, dfu, state] = partitions(slots);
         let (firmware, slots) = (build.firmware(), BootSlots::new(active, dfu, state));
         let buffer = vec![0; buffer_size(firmware.keys)];
-        Some(Self(Box::new(Updatable::new(storage, firmware, slots, buffer).unwrap())))
+        let inner = Box::new(Updatable::new(storage, firmware, slots, buffer).unwrap());
+        Some(Self { inner, forgery: None })
     }
 }
 
 impl Storage for EitherStorage {
     fn read(&mut self, key: ItemKey, buffer: &mut [u8]) -> Result<Option<usize>, StorageError> {
-        self.0.read(key, buffer)
+        let length = self.inner.read(key, buffer)?;
+        let (Some(length), Some(forge)) = (length, &self.forgery) else { return Ok(length) };
+        let forged = forge(key, &buffer[..length]);
+        buffer[..forged.len()].copy_from_slice(&forged);
+        Ok(Some(forged.len()))
     }
 
     fn write(&mut self, key: ItemKey, value: &[u8]) -> Result<(), StorageError> {
-        self.0.write(key, value)
+        self.inner.write(key, value)
     }
 
     fn updater(&mut self) -> Option<Updater<'_>> {
-        self.0.updater()
+        self.inner.updater()
     }
 }
 

@@ -16,7 +16,7 @@ use fyber_node::{
 };
 use zeroize::Zeroizing;
 
-use super::bootloader::{self, EitherStorage, QUEUE};
+use super::bootloader::{self, EitherStorage, Forgery, QUEUE};
 use super::network::address_of;
 use super::{Build, Conduct, Direction, Event, LinkModel, Packet, SECOND, World};
 
@@ -129,6 +129,8 @@ pub(crate) struct Device {
     pub(crate) sleeps_to_restart: bool,
     /// Whether the next firmware that starts cannot read its slots, or the bootloader's state.
     pub(crate) loses_its_slots: bool,
+    /// What the next firmware that starts finds in its state.
+    pub(crate) forgery: Option<Forgery>,
     /// The RAM that survives deep sleep and resets.
     pub(crate) ram: [u8; RETAINED_SIZE],
     fell_asleep_at: u64,
@@ -175,6 +177,7 @@ impl Device {
             consent: Consent::Install,
             sleeps_to_restart: false,
             loses_its_slots: false,
+            forgery: None,
             ram: [0xa5; _],
             fell_asleep_at: 0,
             sleep_clock_error: 0,
@@ -234,11 +237,12 @@ impl Device {
             (settings.firmware, settings.reset_cause) = (build.version, Some(cause));
             settings.suites = build.suites.unwrap_or(settings.suites);
         }
-        let storage = if std::mem::take(&mut self.loses_its_slots) {
+        let mut storage = if std::mem::take(&mut self.loses_its_slots) {
             EitherStorage::with_dead_slots(&self.flash, self.running)?
         } else {
             EitherStorage::open(&self.flash, self.running)?
         };
+        storage.forgery = self.forgery.take();
         let queue: Box<dyn Queue> = if self.profile.durable_queue {
             Box::new(FlashQueue::open(self.flash.clone(), QUEUE).ok()?)
         } else if self.profile.long_queue {

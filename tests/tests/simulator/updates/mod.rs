@@ -1,5 +1,6 @@
 //! Firmware updates from end to end: the real gateway, the real node and embassy-boot.
 
+mod forged;
 mod power_cuts;
 mod sizes;
 mod stories;
