@@ -58,14 +58,18 @@ build_image() (
 
 # describe_api FOLDER: writes rustdoc's JSON for each published crate, and `facts` about them all.
 describe_api() {
-  local published crates crate
+  local published crates crate features
   mkdir "$1"
   # The library of `fyber` was released as unstable. That package's interface is its command line.
   published=$(cargo metadata --format-version 1 --no-deps |
     jq '.packages[] | select(.publish != [] and .name != "fyber")')
   mapfile -t crates < <(jq -r .name <<< "$published")
+  # Those that add to the API, as far as these sources have them.
+  features=$(jq -rs 'map(.name as $crate | .features | keys[] |
+    select(IN("async-flash", "embassy", "embassy-boot", "settings", "testing")) | "\($crate)/\(.)") |
+    join(",")' <<< "$published")
   RUSTDOC=$HELPERS/rustdoc-json cargo doc --quiet --locked --lib --no-deps "${crates[@]/#/--package=}" \
-    --features fyber-node/embassy,fyber-node/testing
+    --features "$features"
   jq -r '.name as $crate | .features | (keys[] | "\($crate) has the feature \(.)"),
     (.default[]? | "\($crate) has \(.) by default")' <<< "$published" > "$1/facts"
   for crate in "${crates[@]//-/_}"; do
