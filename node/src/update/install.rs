@@ -40,8 +40,8 @@ impl SavedUpdate {
             }
             return true;
         }
-        // The slots trust their offsets, and these come from flash.
         let capacity = cx.updater().map_or(0, |updater| updater.slots.capacity());
+        // SECURITY: No size or offset from flash leads outside the slot.
         self.image.take_if(|image| !image.fits(capacity));
         let Some(Image { stage: Stage::Marked { verdict }, trials, .. }) = self.image else {
             return false;

@@ -125,3 +125,19 @@ impl SavedUpdate {
         self.save(storage)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_every_stage_an_image_may_fill_the_slot_and_no_more() {
+        let (board, version, hash) = ("board", "2.0", [0; 32]);
+        let manifest = Manifest { board, version, sequence: 2, size: 4096, hash, placement: None };
+        let last_word = Stage::Downloading { offset: 4064, base: None };
+        for stage in [last_word, Stage::Downloaded, Stage::Marked { verdict: None }] {
+            let image = Image { stage, ..Image::new(ManifestId([0; 8]), 0, &manifest) };
+            assert!(image.fits(4096) && !image.fits(4095), "{stage:?}");
+        }
+    }
+}
