@@ -56,20 +56,24 @@ build_image() (
     --features "fyber-node/$1" --message-format json-render-diagnostics | jq -r '.executable // empty'
 )
 
-# describe_api FOLDER: writes rustdoc's JSON for each published crate, and `facts` about them all.
+# The features that add to the API, as far as the sources in this folder have them.
+api_features() {
+  cargo metadata --format-version 1 --no-deps | jq -r '[.packages[] | select(.publish != []) |
+    .name as $crate | .features | keys[] |
+    select(IN("async-flash", "defmt", "embassy", "embassy-boot", "settings", "testing")) |
+    "\($crate)/\(.)"] | join(",")'
+}
+
+# describe_api FOLDER FEATURES: writes rustdoc's JSON for each published crate, and `facts` about them all.
 describe_api() {
-  local published crates crate features
+  local published crates crate
   mkdir "$1"
   # The library of `fyber` was released as unstable. That package's interface is its command line.
   published=$(cargo metadata --format-version 1 --no-deps |
     jq '.packages[] | select(.publish != [] and .name != "fyber")')
   mapfile -t crates < <(jq -r .name <<< "$published")
-  # Those that add to the API, as far as these sources have them.
-  features=$(jq -rs 'map(.name as $crate | .features | keys[] |
-    select(IN("async-flash", "embassy", "embassy-boot", "settings", "testing")) | "\($crate)/\(.)") |
-    join(",")' <<< "$published")
   RUSTDOC=$HELPERS/rustdoc-json cargo doc --quiet --locked --lib --no-deps "${crates[@]/#/--package=}" \
-    --features "$features"
+    --features "$2"
   jq -r '.name as $crate | .features | (keys[] | "\($crate) has the feature \(.)"),
     (.default[]? | "\($crate) has \(.) by default")' <<< "$published" > "$1/facts"
   for crate in "${crates[@]//-/_}"; do
