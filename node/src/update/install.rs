@@ -41,7 +41,7 @@ impl SavedUpdate {
             return true;
         }
         let capacity = cx.updater().map_or(0, |updater| updater.slots.capacity());
-        // SECURITY: No size or offset from flash leads outside the slot.
+        // SECURITY: No size or offset from flash leads outside the slot. [deleted: None]
         self.image.take_if(|image| !image.fits(capacity));
         let Some(Image { stage: Stage::Marked { verdict }, trials, .. }) = self.image else {
             return false;
